@@ -11,6 +11,7 @@ extern crate self as autoclaw_core;
 #[cfg(feature = "acp")]
 pub mod acp;
 pub mod agent;
+mod background;
 pub mod builtin;
 pub mod compaction;
 pub mod doctor;
@@ -34,6 +35,8 @@ pub mod session;
 pub mod skill;
 pub mod state;
 pub mod telemetry;
+#[cfg_attr(not(feature = "local"), allow(dead_code, reason = "only `local` has workspaces"))]
+mod trust;
 #[cfg(feature = "workflow")]
 pub mod workflow;
 #[cfg(feature = "local")]

@@ -30,7 +30,7 @@ pub(crate) async fn client(
         Ok(adjust(if local { builder.no_proxy() } else { builder }).build()?)
     };
     // Loading the system's certificates reads files.
-    blocking::unblock(make).await
+    crate::background::unblock(make).await
 }
 
 /// Trusts the PEM file `authority` if there is one, and otherwise what the system trusts. This
@@ -42,13 +42,10 @@ pub(crate) fn tls(secure: bool, authority: Option<&str>) -> Result<ClientConfig>
     fn failed(why: impl fmt::Display) -> Error {
         Error::new(Code::SslCertificate, format!("TLS cannot be set up: {why}"))
     }
-    // An application that wants post-quantum key exchange, which ring lacks, installs its own
-    // provider.
-    #[allow(deprecated)]
-    let ring = || Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(
-        CryptoProvider::get_default().cloned().unwrap_or_else(ring),
-    );
+    // An application may have installed a provider of its own, as for FIPS.
+    let bundled = || Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let provider = CryptoProvider::get_default().cloned().unwrap_or_else(bundled);
+    let builder = ClientConfig::builder_with_provider(provider);
     let (builder, mut roots) =
         (builder.with_safe_default_protocol_versions().map_err(failed)?, RootCertStore::empty());
     match authority.filter(|_| secure) {

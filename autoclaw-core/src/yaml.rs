@@ -7,11 +7,11 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
-use serde_saphyr::{Span, Spanned};
+use serde_saphyr::Spanned;
 
 use crate::{
     error::{Code, Error, Result},
-    message::json,
+    message::{json, numbers},
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -74,11 +74,7 @@ impl Yaml {
         })?;
         let mut yaml = Self::default();
         yaml.lines.insert(String::new(), first_line);
-        yaml.value = node.into_json("", &mut |path, line, span| {
-            let spelling = span.and_then(|span| {
-                let start = usize::try_from(span.byte_offset()?).ok()?;
-                text.get(start..)?.get(..usize::try_from(span.byte_len()?).ok()?)
-            });
+        yaml.value = node.into_json(text, "", &mut |path, line, spelling| {
             yaml.spellings.extend(spelling.map(|spelling| (path.clone(), spelling.into())));
             yaml.lines.insert(path, (line + first_line).saturating_sub(1));
         });
@@ -146,31 +142,36 @@ pub fn read_text(path: &Path) -> Result<String> {
 enum Node {
     Scalar(Value),
     List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<Node>, Node)>),
+    Map(Vec<(Spanned<Node>, Spanned<Node>)>),
 }
 
 impl Node {
-    fn into_json(self, path: &str, place: &mut impl FnMut(String, u64, Option<Span>)) -> Value {
+    /// The value, read from `text`. `place` is told the path and the line of each value inside, and
+    /// how a list's numbers and booleans were written.
+    fn into_json(
+        self,
+        text: &str,
+        path: &str,
+        place: &mut impl FnMut(String, u64, Option<&str>),
+    ) -> Value {
         match self {
             Self::Scalar(value) => value,
             Self::List(items) => {
                 let items = items.into_iter().enumerate().map(|(index, item)| {
-                    let is_bare =
-                        matches!(item.value, Self::Scalar(Value::Number(_) | Value::Bool(_)));
-                    let span = is_bare.then(|| item.defined.span());
-                    place(format!("{path}/{index}"), item.referenced.line(), span);
-                    item.value.into_json(&format!("{path}/{index}"), place)
+                    let path = format!("{path}/{index}");
+                    place(path.clone(), item.referenced.line(), bare_spelling(&item, text));
+                    unrounded(item, text).into_json(text, &path, place)
                 });
                 items.collect()
             }
             Self::Map(entries) => {
                 let entries = entries.into_iter().map(|(key, node)| {
-                    let (line, key) =
-                        (key.referenced.line(), key.value.into_json(path, &mut ignore));
+                    let line = key.referenced.line();
+                    let key = unrounded(key, text).into_json(text, path, &mut ignore);
                     let key = key.as_str().map_or_else(|| key.to_string(), Into::into);
                     let path = json::pointer(path, &key);
                     place(path.clone(), line, None);
-                    (key, node.into_json(&path, place))
+                    (key, unrounded(node, text).into_json(text, &path, place))
                 });
                 entries.collect()
             }
@@ -178,7 +179,23 @@ impl Node {
     }
 }
 
-fn ignore(_path: String, _line: u64, _span: Option<Span>) {}
+/// How `node` is written in `text`, if it is a number or a boolean.
+fn bare_spelling<'a>(node: &Spanned<Node>, text: &'a str) -> Option<&'a str> {
+    let Node::Scalar(Value::Number(_) | Value::Bool(_)) = node.value else { return None };
+    let span = node.defined.span();
+    let start = usize::try_from(span.byte_offset()?).ok()?;
+    text.get(start..)?.get(..usize::try_from(span.byte_len()?).ok()?)
+}
+
+/// `node`, or its exact digits as a string if it is a number that has been rounded.
+fn unrounded(node: Spanned<Node>, text: &str) -> Node {
+    match bare_spelling(&node, text) {
+        Some(digits) if !numbers::is_exact(digits) => Node::Scalar(digits.into()),
+        _ => node.value,
+    }
+}
+
+fn ignore(_path: String, _line: u64, _spelling: Option<&str>) {}
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

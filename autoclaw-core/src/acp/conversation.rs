@@ -182,6 +182,7 @@ impl Conversation {
             "toolCallId": approval.call.0.to_string(),
             "title": approval.skill,
             "rawInput": approval.arguments,
+            "content": [{"type": "content", "content": {"type": "text", "text": fenced(approval)}}],
         });
         let request: RequestPermissionRequest =
             typed(json!({"sessionId": self.session.id(), "toolCall": call, "options": options}))?;
@@ -196,4 +197,12 @@ impl Conversation {
             _ => Verdict::Deny { reason: "the user said no".into() },
         }))
     }
+}
+
+/// The approval as a block of Markdown, so that an editor shows it as it is.
+fn fenced(approval: &Approval) -> String {
+    let text = approval.to_string();
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
 }

@@ -14,10 +14,10 @@ use crate::{
     hook::{Equipment, Middleware, Observer},
     human::{Human, Nobody},
     message::{Prompt, json},
-    policy::{AnswerCheck, Approvals, Budget, Fallback, Permissions, RepeatGuard, Retry},
+    policy::{AnswerCheck, Approvals, Budget, Fallback, Permissions, Repair, RepeatGuard, Retry},
     provider::{FINAL_ANSWER, Model},
     session::{Clock, MemoryStore, Record, Store},
-    skill::{DynSkill, Execute, SkillSource, Skills},
+    skill::{DynSkill, Execute, Filtered, SkillSource, Skills},
     state::{SecretString, Secrets, SessionKey, Tenant},
 };
 
@@ -145,17 +145,22 @@ impl AgentBuilder {
     /// Replaces each skill so far with what `change` makes of it.
     pub fn map_skills(mut self, change: impl FnMut(DynSkill) -> DynSkill) -> Self {
         // A variable is still a secret if the changed skill no longer declares it.
-        self.skills
-            .iter()
-            .flat_map(|skill| &skill.definition().env)
-            .for_each(|name| self.secrets.adopt_variable(name));
+        self.skills.iter().for_each(|skill| skill.add_secrets(&mut self.secrets));
         Self { skills: self.skills.map(change), ..self }
     }
 
-    /// Drops the skills so far that `keep` does not want.
-    pub fn retain_skills(mut self, keep: impl Fn(&DynSkill) -> bool) -> Self {
+    /// Drops the skills so far that `keep` does not want. It also holds for whatever the sources so
+    /// far come to offer, such as the tools of MCP servers.
+    pub fn retain_skills(
+        mut self,
+        keep: impl Fn(&DynSkill) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self = self.map_skills(|skill| skill);
-        self.skills.retain(keep);
+        self.skills.retain(&keep);
+        let keep = Arc::new(keep);
+        for source in &mut self.sources {
+            *source = Arc::new(Filtered::new(source.clone(), keep.clone()));
+        }
         self
     }
 
@@ -286,6 +291,10 @@ impl AgentBuilder {
 
     /// Checks the settings, and makes the agent. It needs no network, no key and no runtime.
     pub fn build(self) -> Result<Agent> {
+        self.into_built().map(|built| Agent(Arc::new(built)))
+    }
+
+    pub(super) fn into_built(self) -> Result<Built> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let fallbacks: Vec<_> =
             self.fallbacks.iter().map(|model| model.clone().confined_like(&self.model)).collect();
@@ -302,10 +311,7 @@ impl AgentBuilder {
 
         let mut secrets = self.secrets.clone();
         [&self.model].into_iter().chain(&fallbacks).for_each(|model| model.add_keys(&mut secrets));
-        skills
-            .iter()
-            .flat_map(|skill| &skill.definition().env)
-            .for_each(|name| secrets.adopt_variable(name));
+        skills.iter().for_each(|skill| skill.add_secrets(&mut secrets));
 
         let mut middleware =
             Vec::from_iter((!fallbacks.is_empty()).then(|| Arc::new(Fallback(fallbacks)) as _));
@@ -315,6 +321,7 @@ impl AgentBuilder {
         middleware.push(Arc::new(AnswerCheck));
         middleware.push(Arc::new(self.retry.clone()));
         middleware.extend(self.compaction.clone().map(|compaction| Arc::new(compaction) as _));
+        middleware.push(Arc::new(Repair));
         middleware.push(Arc::new(self.approvals));
 
         let prompt = Prompt {
@@ -331,11 +338,12 @@ impl AgentBuilder {
             secrets: Arc::new(secrets),
             trace_content: self.trace_content,
         };
-        Ok(Agent(Arc::new(Built {
+        Ok(Built {
+            is_variant: self.base.is_some(),
             settings: self,
             equipment: Arc::new(equipment),
             requirements_met: Default::default(),
-        })))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     error::{Error, Result},
     hook::Turn,
     human::{Answer, Approval, Human, Question, Verdict},
+    message::visible,
     skill::{Context, unanswered},
     state::{SessionId, SessionKey},
 };
@@ -17,8 +18,9 @@ impl Agent {
     /// The session `name` in which this agent, after `adjust`, works for the call that was given
     /// `cx`.
     ///
-    /// It has the caller's tenant and store, and what it asks goes to the caller's person. Within
-    /// the caller's session one name is always the same session, so a later call can resume it.
+    /// It has the caller's tenant and store and at most the caller's permissions, and what it asks
+    /// goes to the caller's person. Within the caller's session one name is always the same
+    /// session, so a later call can resume it.
     pub fn delegate<D>(
         &self,
         cx: &Context<D>,
@@ -38,7 +40,9 @@ impl Agent {
             Some(turn) => (agent.shared_store(turn.store().clone()), name.into()),
             None => (agent, SessionId::random().to_string()),
         };
-        Ok(adjust(agent).build()?.open(cx.session_id().children() + &id))
+        let mut agent = adjust(agent);
+        agent.approvals.permissions = agent.approvals.permissions.min(cx.call.permissions);
+        Ok(agent.build()?.open(cx.session_id().children() + &id))
     }
 }
 
@@ -61,8 +65,9 @@ impl Relay {
 impl Human for Relay {
     async fn approve(&self, _session: &SessionKey, approval: &Approval) -> Result<Verdict> {
         let text = format!("Run `{}` with {:#}?", approval.skill, approval.arguments);
-        let mark = format!("call {}: {}", approval.call, approval.reason);
-        Ok(match self.put(Question::new(text).options(["yes", "no"]), mark).await? {
+        let question = Question::new(visible(&text)).options(["yes", "no"]);
+        let mark = format!("call {}: {}", approval.call, visible(&approval.reason));
+        Ok(match self.put(question, mark).await? {
             None => Verdict::Later,
             Some(answer) if answer.chosen == ["yes"] => Verdict::Allow,
             Some(answer) => Verdict::Deny { reason: format!("the user said: {answer}") },

@@ -18,7 +18,7 @@ pub use self::{
     session::Session,
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     hook::Equipment,
     provider::Model,
     session::Archive,
@@ -35,6 +35,8 @@ struct Built {
     settings: AgentBuilder,
     equipment: Arc<Equipment>,
     requirements_met: OnceCell<()>,
+    /// It was made from one tenant's agent, with changes that another's would not have.
+    is_variant: bool,
 }
 
 impl Agent {
@@ -64,14 +66,28 @@ impl Agent {
     /// It has whatever [`per_tenant`](AgentBuilder::per_tenant) gives that tenant, and is cheap
     /// enough to make for each request. If that gives it a model or a key of its own, it also has
     /// connections of its own, so it is worth keeping.
+    ///
+    /// An agent that is already for `tenant` gives itself. One that was changed after it became a
+    /// tenant's cannot move to another, since its restrictions would be lost.
     pub fn for_tenant(&self, tenant: impl Into<Tenant>) -> Result<Self> {
-        let (base, tenant) = (self.0.settings.base.as_ref().unwrap_or(self), tenant.into());
+        let tenant = tenant.into();
+        let base = match &self.0.settings.base {
+            None => self,
+            Some(_) if *self.tenant() == tenant => return Ok(self.clone()),
+            Some(base) if !self.0.is_variant => base,
+            Some(_) => {
+                let message = format!("this agent was made for the tenant `{}`", self.tenant());
+                let hint = "Call `for_tenant` on the agent for all tenants, and change the result.";
+                return Err(Error::config(message).with_hint(hint));
+            }
+        };
         let mut settings = base.to_builder();
         if let Some(adapt) = settings.per_tenant.clone() {
             settings = adapt(&tenant, settings);
         }
-        (settings.tenant, settings.base) = (tenant, Some(base.clone()));
-        settings.build()
+        settings.tenant = tenant;
+        settings.base = Some(base.clone());
+        Ok(Self(Arc::new(Built { is_variant: false, ..settings.into_built()? })))
     }
 
     /// The tenant's stored sessions, to list, fork, export, import or delete.
@@ -131,6 +147,15 @@ impl Agent {
         &self.0.equipment.secrets
     }
 
+    /// The same, with those that the skills of its sources hold now.
+    pub async fn secrets_with_sources(&self) -> Secrets {
+        let mut secrets = self.secrets().clone();
+        for source in &self.0.equipment.sources {
+            source.skills().await.iter().for_each(|skill| skill.add_secrets(&mut secrets));
+        }
+        secrets
+    }
+
     /// Fails with `ERROR_MISSING_REQUIREMENT` if a program or secret that a skill declares is
     /// absent.
     ///
@@ -148,7 +173,7 @@ impl Agent {
             if !declares(&equipment.skills) {
                 return Ok(());
             }
-            blocking::unblock(move || {
+            crate::background::unblock(move || {
                 let definitions = equipment.skills.iter().map(|skill| skill.definition());
                 definitions
                     .flat_map(|skill| skill.missing_requirements(&equipment.secrets))

@@ -11,7 +11,7 @@ use crate::{
     human::{Answer, Verdict},
     message::{Handle, Input, Note},
     session::{Ending, Event, Journal, Outcome, PendingCall, Record},
-    skill::{RESERVED_NAMES, Schema},
+    skill::{RESERVED_NAMES, Schema, WORKFLOW_RECOVER},
 };
 
 pub(super) enum Start {
@@ -71,7 +71,11 @@ impl Driver {
             result
         };
         let span = self.turn.span();
-        let result = turn.instrument(span.clone()).await;
+        let mut result = turn.instrument(span.clone()).await;
+        if let Err(error) = &mut result {
+            let secrets = self.turn.secrets();
+            error.rewrite(|text| secrets.scrub(text));
+        }
         match &result {
             Ok(reply) => spans::record_usage(
                 span.record("autoclaw.outcome", debug(reply.outcome)),
@@ -133,8 +137,7 @@ impl Driver {
                 }
                 StepDecision::Conclude { note, outcome } => {
                     let concluding = Event::Concluding { by: note.kind.clone(), outcome };
-                    let events = [self.turn.scrubbed(Event::Note(note)), concluding];
-                    return self.turn.journal().append(events, None).await;
+                    return self.turn.log_together(vec![Event::Note(note), concluding]).await;
                 }
                 StepDecision::Reject(error) => return Err(error),
             }
@@ -154,15 +157,32 @@ impl Driver {
     }
 
     async fn begin(&self, start: Start) -> Result<()> {
-        let prompt = self.turn.renew_offer().await;
+        // A source can be slow. A message is still logged if the turn is cancelled meanwhile, so
+        // that it can be resumed.
+        let cancel = self.turn.cancellation();
+        let prompt = cancel.run_until_cancelled(self.turn.renew_offer()).await.flatten();
+        self.refuse_a_workflows_run()?;
         let events = match start {
             Start::IfIdle(_) if self.turn.view().turn().is_some() => {
                 return Err(Error::new(Code::SessionBusy, "the session has an unfinished turn"));
             }
             Start::Message(input) | Start::IfIdle(input) => self.new_turn(input).await?,
+            _ if cancel.is_cancelled() => return Err(Error::cancelled()),
             resume => self.resumed_turn(resume)?,
         };
-        self.turn.journal().append(prompt.into_iter().chain(events), None).await
+        self.turn.log_together(prompt.into_iter().chain(events).collect()).await
+    }
+
+    /// Without its workflow, a model would improvise the rest of a run.
+    fn refuse_a_workflows_run(&self) -> Result<()> {
+        let view = self.turn.view();
+        let is_a_run = view.prompt().tools.iter().any(|tool| tool.name == WORKFLOW_RECOVER);
+        if !is_a_run || self.turn.skills().contains(WORKFLOW_RECOVER) {
+            return Ok(());
+        }
+        let message = format!("session `{}` is a run of a workflow", self.session.id());
+        Err(Error::new(Code::InvalidInput, message)
+            .with_hint("Go on with it through `Workflow::run`, or `autoclaw workflow`."))
     }
 
     async fn new_turn(&self, input: Input) -> Result<Vec<Event>> {
@@ -223,7 +243,11 @@ impl Driver {
             }
             Start::Answer(call, answer) => {
                 let open = view.pending_call(call).and_then(PendingCall::open_question);
-                open.ok_or_else(|| not_waiting(call, "an answer"))?.check(&answer)?;
+                // The logged question's options are scrubbed.
+                let mut as_logged = answer.clone();
+                let secrets = self.turn.secrets();
+                as_logged.chosen.iter_mut().for_each(|choice| secrets.scrub(choice));
+                open.ok_or_else(|| not_waiting(call, "an answer"))?.check(&as_logged)?;
                 Some(Event::QuestionAnswered { call, answer })
             }
             _ => None,
@@ -235,9 +259,10 @@ impl Driver {
         self.session.0.inbox.lock().running = None;
         // Steering that was stored just as the turn was cancelled is still in the inbox.
         for record in self.turn.journal().settle().await? {
-            if let Event::User(stored) = &record.event {
-                self.session.0.inbox.lock().messages.pop_front_if(|message| message == stored);
-            }
+            let is_stored = |message: &mut Input| {
+                self.turn.scrubbed(Event::User(message.clone())) == record.event
+            };
+            self.session.0.inbox.lock().messages.pop_front_if(is_stored);
         }
         self.take_steering().await?;
         self.end_with(error).await

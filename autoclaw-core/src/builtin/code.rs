@@ -5,8 +5,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    background::unblock,
     error::{Code, Error, Result},
-    local::{Automatic, Confinement, Exit, Finished, Process, Sandbox, Workspace, private_scratch},
+    goal::{Check, Verifier},
+    local::{Automatic, Cell, Confinement, Exit, Finished, Process, Sandbox, Scratch, Workspace},
     message::text,
     skill::{Context, DynSkill, Execute, Skill},
 };
@@ -37,28 +39,24 @@ pub(super) enum Language {
 #[must_use]
 pub struct CodeRunner {
     workspace: Workspace,
-    sandbox: Arc<dyn Sandbox>,
-    confinement: Confinement,
+    cell: Cell,
 }
 
 impl CodeRunner {
     /// Runs code in the [`Automatic`] sandbox, where it can write only `workspace`.
     pub fn new(workspace: &Workspace) -> Self {
-        Self {
-            workspace: workspace.clone(),
-            sandbox: Arc::new(Automatic),
-            confinement: workspace.into(),
-        }
+        let cell = Cell { sandbox: Arc::new(Automatic), confinement: workspace.into() };
+        Self { workspace: workspace.clone(), cell }
     }
 
     /// Replaces the sandbox. With one that does not confine, a person approves each call.
     pub fn sandbox(self, sandbox: Arc<dyn Sandbox>) -> Self {
-        Self { sandbox, ..self }
+        Self { cell: Cell { sandbox, ..self.cell }, ..self }
     }
 
-    /// Changes what the code may reach, or its limit on memory.
+    /// Changes what the code may reach, or its limits.
     pub fn confinement(self, change: impl FnOnce(Confinement) -> Confinement) -> Self {
-        Self { confinement: change(self.confinement), ..self }
+        Self { cell: Cell { confinement: change(self.cell.confinement), ..self.cell }, ..self }
     }
 
     /// The skill.
@@ -66,28 +64,35 @@ impl CodeRunner {
         Ok(self.guard(DynSkill::of_with::<CodeExecute, _>(self.clone())?))
     }
 
+    /// A goal's check that runs `command` in this runner's sandbox, and passes if it exits with
+    /// status 0.
+    pub fn check(&self, command: Process) -> impl Verifier + use<> {
+        Check { cell: self.cell.clone(), command }
+    }
+
     /// Gives a skill that runs code the rules that this sandbox calls for.
     pub(super) fn guard(&self, skill: DynSkill) -> DynSkill {
-        let confined = self.sandbox.confines();
-        skill.with_definition(|skill| {
-            (skill.approval, skill.approval_each_time) = (!confined, !confined);
-            if confined {
+        self.cell.asking_first(skill).with_definition(|skill| {
+            if self.cell.sandbox.confines() {
                 skill.description += " It has no network, and can write only there.";
             }
         })
     }
 
+    /// `approved` is the sandbox's concern, if a person has accepted it.
     pub(super) async fn run(
         &self,
         language: Language,
         code: String,
+        approved: Option<String>,
         adjust: impl FnOnce(Process) -> Process,
     ) -> Result<Finished> {
         let folder = self.workspace.resolve(".")?;
-        let (script, scratch) = blocking::unblock(|| {
-            let scratch = private_scratch()?;
+        let (script, scratch) = unblock(|| {
+            let scratch = Scratch::new()?;
             let script = scratch.path().join("script");
-            std::fs::write(&script, code).map(|()| (script, scratch)).map_err(Error::from)
+            std::fs::write(&script, code)?;
+            Ok((script, scratch))
         })
         .await?;
         let process = match language {
@@ -97,8 +102,9 @@ impl CodeRunner {
                 .env("PYTHONPATH", folder.path()),
             Language::Bash => Process::new("bash", folder.path()),
         };
-        let confinement = self.confinement.clone().at_least_readable(scratch.path().into());
-        self.sandbox.run(adjust(process.arg(script)), &confinement).await
+        let mut cell = self.cell.clone();
+        cell.confinement = cell.confinement.at_least_readable(scratch.path().into());
+        cell.run(adjust(process.arg(script)), approved.as_deref()).await
     }
 }
 
@@ -108,23 +114,32 @@ impl Execute<CodeRunner> for CodeExecute {
     async fn execute(self, cx: &Context<CodeRunner>) -> Result<Value> {
         let seconds = self.timeout_seconds.unwrap_or(60);
         let limit = |process: Process| process.timeout(Duration::from_secs(seconds));
-        let finished = cx.deps().run(self.language, self.code, limit).await?;
-        let (stdout, stderr) = (finished.stdout.text, finished.stderr.text);
-        let exit_code = match finished.exit {
+        let approved = cx.call.approved.clone();
+        let Finished { exit, stdout, stderr, set_aside } =
+            cx.deps().run(self.language, self.code, approved, limit).await?;
+        let with_notes = |mut result: Value| {
+            if !set_aside.is_empty() {
+                result["set_aside"] = json!(set_aside);
+            }
+            result
+        };
+        let killed = |how: String| {
+            let end = with_notes(json!({
+                "stdout": text::ending(&stdout.text, 2000),
+                "stderr": text::ending(&stderr.text, 2000),
+            }));
+            Err(Error::new(Code::OutcomeUnknown, format!("the script {how}, having written {end}"))
+                .with_hint("Check what it has done before running it again."))
+        };
+        let exit_code = match exit {
             Exit::Code(code) => code,
             // As shells and bubblewrap report it.
             Exit::Signal(signal) => 128 + signal,
-            Exit::TimedOut => {
-                let end = json!({
-                    "stdout": text::tail(&stdout, 2000),
-                    "stderr": text::tail(&stderr, 2000),
-                });
-                let message =
-                    format!("the script was killed after {seconds} s, having written {end}");
-                return Err(Error::new(Code::OutcomeUnknown, message)
-                    .with_hint("Check what it has done before running it again."));
-            }
+            Exit::TimedOut => return killed(format!("was killed after {seconds} s")),
+            Exit::OverLimit(_) => return killed(exit.to_string()),
         };
-        Ok(json!({"exit_code": exit_code, "stdout": stdout, "stderr": stderr}))
+        Ok(with_notes(
+            json!({"exit_code": exit_code, "stdout": stdout.text, "stderr": stderr.text}),
+        ))
     }
 }

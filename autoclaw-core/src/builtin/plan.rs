@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, NextCall, SkillCall, StepDecision, Turn},
     message::{Note, Output},
-    skill::{Context, DynSkill, Effect, Execute, Skill},
+    skill::{Context, DynSkill, Effect, Execute, Permissions, Skill},
 };
 
 const APPROVED: &str = "autoclaw:plan";
@@ -140,6 +140,9 @@ impl Middleware for Gate {
         if call.skill().definition().effect != Effect::ReadOnly && !is_approved(turn) {
             return Err(Error::new(Code::PermissionDenied, "no plan has been approved")
                 .with_hint(format!("Call `{PROPOSE}` first.")));
+        }
+        if !is_approved(turn) {
+            call.restrict(Permissions::ReadOnly);
         }
         next.run_without_writing(call, APPROVED).await
     }

@@ -1,8 +1,12 @@
 //! Cuts oversized texts to their head and tail.
 
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde_json::Value;
+
 use super::meter::{Meter, fair_share};
 use crate::{
-    message::{Entry, Handle, Message, Part, text},
+    message::{Entry, Handle, Message, Part, json, parse_json, text},
     session::Edit,
 };
 
@@ -14,8 +18,12 @@ pub(super) struct Piece {
     pub(super) tokens: u64,
 }
 
-/// The results in `entries`, and with `messages` the user's and the model's words too.
-pub(super) fn pieces(meter: Meter<'_>, entries: &[Entry], messages: bool) -> Vec<Piece> {
+/// The results in `entries`, and the words of each message that `may_cut` accepts.
+pub(super) fn pieces(
+    meter: Meter<'_>,
+    entries: &[Entry],
+    may_cut: impl Fn(&Entry) -> bool,
+) -> Vec<Piece> {
     let piece = |handle, text: String, images| Piece {
         handle,
         tokens: meter.message(&text, images),
@@ -31,7 +39,7 @@ pub(super) fn pieces(meter: Meter<'_>, entries: &[Entry], messages: bool) -> Vec
                 );
             }
             // A summary has no handle, and was made to fit.
-            _ if !messages || entry.handle() == Handle::default() => {}
+            _ if entry.handle() == Handle::default() || !may_cut(entry) => {}
             Message::User(input) => {
                 pieces.push(piece(entry.handle(), input.text.clone(), input.images.len()))
             }
@@ -45,6 +53,45 @@ pub(super) fn pieces(meter: Meter<'_>, entries: &[Entry], messages: bool) -> Vec
         }
     }
     pieces
+}
+
+/// Edits that bring the arguments of the calls in `entries` within `budget` together. Small ones
+/// stay whole, and the others stay valid JSON.
+pub(super) fn calls_within(meter: Meter<'_>, entries: &[Entry], budget: u64) -> Vec<Edit> {
+    let mut calls = Vec::new();
+    for entry in entries {
+        let Message::Assistant(parts) = entry.message() else { continue };
+        for (index, call) in parts.iter().filter_map(Part::as_call).enumerate() {
+            calls.push((entry.handle(), index, &call.arguments, meter.text(&call.arguments)));
+        }
+    }
+    let share = fair_share(calls.iter().map(|(.., tokens)| *tokens), budget);
+    let mut edits = Vec::new();
+    for (handle, call, whole, tokens) in calls.into_iter().filter(|(.., tokens)| *tokens > share) {
+        let arguments = shortened(meter, whole, handle, share);
+        if meter.text(&arguments) < tokens {
+            edits.push(Edit::ShortenCall { handle, call, arguments });
+        }
+    }
+    edits
+}
+
+/// `arguments` within `tokens`, with each long field cut to its start.
+fn shortened(meter: Meter<'_>, arguments: &str, handle: Handle, tokens: u64) -> String {
+    let mark = format!("… [cut: recall(handle={})]", handle.0);
+    let whole = parse_json(arguments).and_then(serde_json::from_value::<BTreeMap<String, Value>>);
+    let whole = whole.unwrap_or_default();
+    meter.fitted(tokens, arguments.len(), |bytes| {
+        let start_of = |value: &Value| {
+            let text = value.as_str().map_or_else(|| value.to_string().into(), Cow::from);
+            match text.len() > bytes + mark.len() {
+                true => format!("{}{mark}", text::head(&text, bytes)).into(),
+                false => value.clone(),
+            }
+        };
+        let fields: Value = whole.iter().map(|(name, value)| (name, start_of(value))).collect();
+        json::sorted(fields).unwrap_or_default().to_string()
+    })
 }
 
 /// Edits that bring `pieces` within `budget` together, and each within `cap`. Small ones stay

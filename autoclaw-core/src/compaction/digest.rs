@@ -1,7 +1,7 @@
 //! Accounts of a history that are made without a model.
 
 use super::{cut, meter::Meter, render::Line};
-use crate::message::text;
+use crate::message::{Entry, Message, text};
 
 /// Stands in for a summary: what is left of the earlier one, and the start of the latest lines.
 pub(super) fn digest(
@@ -28,6 +28,22 @@ pub(super) fn index(meter: Meter<'_>, lines: &[Line], budget: u64) -> String {
         listed if listed.is_empty() => listed,
         listed => format!("Handles of the latest results:\n{listed}\n\n"),
     }
+}
+
+/// Says which calls among `unseen` failed, since a digest has room for only the latest lines.
+pub(super) fn failures(meter: Meter<'_>, unseen: &[Entry], budget: u64) -> String {
+    let results = unseen.iter().flat_map(|entry| match entry.message() {
+        Message::Results(results) => &results[..],
+        _ => &[],
+    });
+    let failed: Vec<_> = results.filter(|result| result.is_error).collect();
+    if failed.is_empty() {
+        return String::new();
+    }
+    let lines = failed
+        .iter()
+        .map(|one| format!("{} {}: {}", one.handle, one.name, text::excerpt(&one.text, 200)));
+    format!("{} of your last calls failed:\n{}\n\n", failed.len(), latest(meter, lines, budget))
 }
 
 /// As many of the last of `lines` as fit in `budget`.

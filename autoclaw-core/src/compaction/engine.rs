@@ -1,8 +1,12 @@
 //! Decides what to do to a history, in the order that loses least.
 
-use super::{Compaction, Limits, SummaryJob, carried, cut, digest, meter::Meter, prune, render};
+use super::{
+    Compaction, Limits, SummaryJob, carried, cut, digest,
+    meter::{Meter, is_current_request},
+    prune, render,
+};
 use crate::{
-    error::{Code, Error, Result},
+    error::{Code, Error, Overflow, Result},
     hook::{ModelCall, Turn},
     message::{Entry, Handle, Message, Route},
     session::{Compacted, Edit, Event, Method, Summary, View},
@@ -32,23 +36,41 @@ impl<'a> Engine<'a> {
     /// Makes the next request fit. Each stage does nothing unless it has to.
     pub(super) async fn fit(&self) -> Result<()> {
         let limits = self.settings.limits(&self.turn.view(), &self.route)?;
+        if let Some(limits) = &limits {
+            self.admit_requests(&self.turn.view(), limits)?;
+        }
         let edits = self.oversized_results(&self.turn.view(), limits.as_ref());
         self.cut(edits).await?;
         let Some(limits) = limits.filter(|limits| self.used() > limits.high) else { return Ok(()) };
 
         let plan = self.shrink(&self.turn.view(), &limits).await?;
         self.commit(plan).await?;
-        if self.used() > limits.room {
-            let edits = self.squeeze(&self.turn.view(), &limits);
-            self.cut(edits).await?;
+        for last_resort in [Self::shorten_calls, Self::squeeze] {
+            if self.explained() > limits.room {
+                let edits = last_resort(self, &self.turn.view(), &limits);
+                self.cut(edits).await?;
+            }
         }
-        if self.used() > limits.room {
-            // What is left cannot be cut: huge arguments, or more calls than there is room for
-            // stubs.
-            let everything = self.digest(&self.turn.view(), &limits, usize::MAX);
+        if self.explained() > limits.room {
+            let everything = self.digest_everything(&self.turn.view(), &limits);
             self.commit(Some(everything)).await?;
         }
         Ok(())
+    }
+
+    /// An answer to a part of the user's message would pass for an answer to the whole.
+    fn admit_requests(&self, view: &View, limits: &Limits) -> Result<()> {
+        let tokens = self.meter(view).unread_requests();
+        if tokens <= limits.room {
+            return Ok(());
+        }
+        let Limits { window, room, fixed, .. } = *limits;
+        let message = format!(
+            "the message has about {tokens} tokens, and a window of {window} has room for {room}"
+        );
+        Err(Error::new(Code::ContextOverflow, message)
+            .with_overflow(Overflow { window: Some(window), prompt: Some(fixed + tokens) })
+            .with_hint("Use a larger window, send less, or let a skill read the text in parts."))
     }
 
     /// Lowers the window after an overflow, so that the next [`fit`](Self::fit) has to shrink.
@@ -56,21 +78,24 @@ impl<'a> Engine<'a> {
     pub(super) async fn learn_from(&self, overflow: Error) -> Result<()> {
         let (tokens, guessed) = {
             let view = self.turn.view();
-            let (meter, policy) =
-                (self.settings.meter(&view), self.settings.policy_of(&self.route));
+            let (meter, policy) = (self.meter(&view), self.settings.policy_of(&self.route));
             let limits = |window| Limits::new(policy, window, meter.fixed(), self.route.max_output);
-            let explains =
-                |window: &u64| limits(*window).ok().is_none_or(|limits| meter.used() > limits.high);
+            let explains = |window: &u64| {
+                limits(*window).ok().is_none_or(|limits| meter.explained() > limits.high)
+            };
             let is_news =
                 |window: u64| view.window_of(&self.route).is_none_or(|known| window < known);
-            let guess = meter.fixed() + meter.used() * 3 / 4 + self.route.max_output.unwrap_or(0);
+            let guess =
+                meter.fixed() + meter.explained() * 3 / 4 + self.route.max_output.unwrap_or(0);
             match overflow.overflow().window.filter(explains) {
                 Some(stated) if is_news(stated) => (stated, false),
                 // The window was right and the estimate low, which the error's count has corrected.
                 Some(_) if overflow.overflow().prompt.is_some() && self.is_over_room(&view) => {
                     return Ok(());
                 }
-                _ if limits(guess).is_ok() => (guess, true),
+                _ if limits(guess).is_ok_and(|limits| meter.unread_requests() <= limits.room) => {
+                    (guess, true)
+                }
                 _ => return Err(overflow),
             }
         };
@@ -82,8 +107,7 @@ impl<'a> Engine<'a> {
     pub(super) async fn on_demand(&self) -> Result<Option<Compacted>> {
         let plan = {
             let view = self.turn.view();
-            let (meter, policy) =
-                (self.settings.meter(&view), self.settings.policy_of(&self.route));
+            let (meter, policy) = (self.meter(&view), self.settings.policy_of(&self.route));
             let limits = match self.settings.limits(&view, &self.route)? {
                 Some(limits) => limits,
                 // What has been sent so far fits, and a model this little known is no tiny one.
@@ -96,13 +120,21 @@ impl<'a> Engine<'a> {
         Ok(plan)
     }
 
+    fn meter<'v>(&'v self, view: &'v View) -> Meter<'v> {
+        self.settings.meter(view, &self.route)
+    }
+
     fn used(&self) -> u64 {
-        self.settings.meter(&self.turn.view()).used()
+        self.meter(&self.turn.view()).used()
+    }
+
+    fn explained(&self) -> u64 {
+        self.meter(&self.turn.view()).explained()
     }
 
     fn is_over_room(&self, view: &View) -> bool {
         let limits = self.settings.limits(view, &self.route).ok().flatten();
-        limits.is_none_or(|limits| self.used() > limits.room)
+        limits.is_none_or(|limits| self.explained() > limits.room)
     }
 
     async fn commit(&self, plan: Option<Compacted>) -> Result<()> {
@@ -116,8 +148,7 @@ impl<'a> Engine<'a> {
 
     /// Results that have never been sent can be cut without touching the cached prefix.
     fn oversized_results(&self, view: &View, limits: Option<&Limits>) -> Vec<Edit> {
-        let (meter, cap) =
-            (self.settings.meter(view), self.settings.policy_of(&self.route).result_cap());
+        let (meter, cap) = (self.meter(view), self.settings.policy_of(&self.route).result_cap());
         let unseen = &view.history()[view.seen()..];
         let new = meter.entries(unseen);
         let allowed = limits.map_or(u64::MAX, |limits| {
@@ -127,7 +158,12 @@ impl<'a> Engine<'a> {
         if new <= allowed.min(cap) {
             return Vec::new();
         }
-        let results = cut::pieces(meter, unseen, false);
+        // So can a message that an earlier turn failed to send.
+        let first = view.turn().and_then(|turn| turn.requests.first()).map(|(handle, _)| *handle);
+        let is_left_over = |entry: &Entry| {
+            matches!(entry.message(), Message::User(_)) && Some(entry.handle()) < first
+        };
+        let results = cut::pieces(meter, unseen, is_left_over);
         let others = new.saturating_sub(results.iter().map(|piece| piece.tokens).sum());
         // The margin is for the estimate, which is at its least sure on a large new text.
         let budget = allowed.saturating_sub(others).max(allowed / 2);
@@ -141,7 +177,7 @@ impl<'a> Engine<'a> {
 
     /// A prune if that is enough, and otherwise a summary. Either breaks the prefix once.
     async fn shrink(&self, view: &View, limits: &Limits) -> Result<Option<Compacted>> {
-        let meter = self.settings.meter(view);
+        let meter = self.meter(view);
         let start = tail_start(meter, view, limits.tail);
         let (edits, saved) = prune::plan(meter, &view.history()[..start]);
         let mut pruned = Compacted::edits(Method::Prune, edits);
@@ -162,7 +198,7 @@ impl<'a> Engine<'a> {
             return Ok(Some(pruned));
         }
         // While the request still fits, a summary that meets an outage waits for the next step.
-        let urgent = meter.used() > limits.room;
+        let urgent = meter.explained() > limits.room;
         if !urgent && view.turn().and_then(|turn| turn.failed_aside.as_ref()).is_some_and(is_outage)
         {
             return Ok(None);
@@ -182,7 +218,7 @@ impl<'a> Engine<'a> {
         start: usize,
         urgent: bool,
     ) -> Result<Option<Compacted>> {
-        let (meter, leaving) = (self.settings.meter(view), &view.history()[..start]);
+        let (meter, leaving) = (self.meter(view), &view.history()[..start]);
         let (before, size) = (boundary(view, start), meter.entries(leaving));
         let index = digest::index(meter, &render::lines(leaving), limits.summary / 8);
         let carried = carried::compose(meter, view, limits, before) + &index + HEADING;
@@ -221,7 +257,7 @@ impl<'a> Engine<'a> {
     }
 
     fn digest(&self, view: &View, limits: &Limits, start: usize) -> Compacted {
-        let (meter, before) = (self.settings.meter(view), boundary(view, start));
+        let (meter, before) = (self.meter(view), boundary(view, start));
         let lines = render::lines(&view.history()[..start.min(view.history().len())]);
         let earlier = view.summary().map(|summary| summary.text.as_str());
         let text = digest::digest(meter, earlier, &lines, limits.summary);
@@ -229,13 +265,49 @@ impl<'a> Engine<'a> {
         Compacted::summary(Method::Digest, Summary { before, carried, text })
     }
 
-    /// Cuts whatever text is left, the user's own included, down to the high mark.
+    /// Cuts the arguments of calls, if they leave their results too little to be read.
+    fn shorten_calls(&self, view: &View, limits: &Limits) -> Vec<Edit> {
+        let meter = self.meter(view);
+        let (_, rest) = cuttable(meter, view);
+        if rest + limits.room / 4 <= limits.high {
+            return Vec::new();
+        }
+        cut::calls_within(meter, view.history(), limits.room / 4)
+    }
+
+    /// Cuts whatever text is left down to the high mark.
     fn squeeze(&self, view: &View, limits: &Limits) -> Vec<Edit> {
-        let meter = self.settings.meter(view);
-        let pieces = cut::pieces(meter, view.history(), true);
-        let rest = meter.used().saturating_sub(pieces.iter().map(|piece| piece.tokens).sum());
+        let meter = self.meter(view);
+        let (pieces, rest) = cuttable(meter, view);
         cut::within(meter, &pieces, limits.high.saturating_sub(rest), u64::MAX)
     }
+
+    /// For what cannot be cut, such as more calls than there is room for stubs. It spares only what
+    /// the user has just said.
+    fn digest_everything(&self, view: &View, limits: &Limits) -> Compacted {
+        let meter = self.meter(view);
+        let history = view.history();
+        let is_unread = |index: &usize| is_current_request(view, &history[*index]);
+        let start = (view.seen()..history.len()).find(is_unread).unwrap_or(history.len());
+        let room = limits.room.saturating_sub(meter.entries(&history[start..]));
+        let limits = Limits { room, summary: limits.summary.min(room / 4), ..*limits };
+        let mut digest = self.digest(view, &limits, start);
+        if let Some(summary) = &mut digest.summary {
+            summary
+                .text
+                .insert_str(0, &digest::failures(meter, &history[view.seen()..start], room / 4));
+        }
+        digest
+    }
+}
+
+/// Every text but the user's unread messages, and the tokens of all else.
+fn cuttable(meter: Meter<'_>, view: &View) -> (Vec<cut::Piece>, u64) {
+    let (seen, unseen) = view.history().split_at(view.seen());
+    let mut pieces = cut::pieces(meter, seen, |_| true);
+    pieces.extend(cut::pieces(meter, unseen, |entry| !is_current_request(view, entry)));
+    let rest = meter.explained().saturating_sub(pieces.iter().map(|piece| piece.tokens).sum());
+    (pieces, rest)
 }
 
 const HEADING: &str = "Summary so far:\n";

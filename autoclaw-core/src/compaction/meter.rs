@@ -1,13 +1,13 @@
 //! Sizes of the parts of a request, on the same scale as the provider's count of the whole.
 
 use std::sync::{
-    Arc,
+    Arc, LazyLock,
     atomic::{AtomicU64, Ordering},
 };
 
-use super::Compaction;
+use super::{Compaction, Limits};
 use crate::{
-    message::{Bulk, Entry, Message, Part},
+    message::{Bulk, Entry, Gauge, Message, Part, Route},
     session::View,
 };
 
@@ -41,26 +41,51 @@ impl Counter {
 pub(super) struct Meter<'a> {
     view: &'a View,
     counter: Option<&'a Counter>,
+    gauge: &'a Gauge,
     /// Makes the built-in estimates of the parts add up to the best figure for the whole.
     scale: f64,
+    /// The best figure for the whole, unless there is a counter.
+    total: u64,
 }
 
 impl Compaction {
-    pub(super) fn meter<'a>(&'a self, view: &'a View) -> Meter<'a> {
-        let scale = view.tokens().max(1) as f64 / view.gauge().tokens(view.bulk().1).max(1) as f64;
-        Meter { view, counter: self.counter.as_ref(), scale }
+    /// The meter for the next request of `view` on `route`.
+    ///
+    /// No turn fails on what counts have taught, since a count can be wrong. Where that leaves no
+    /// room for the user's message, the meter goes by the text alone, and the server decides.
+    pub(super) fn meter<'a>(&'a self, view: &'a View, route: &Route) -> Meter<'a> {
+        static UNTAUGHT: LazyLock<Gauge> = LazyLock::new(Gauge::default);
+        let counter = self.counter.as_ref();
+        let taught =
+            Meter { view, counter, gauge: view.gauge(), scale: view.scale(), total: view.tokens() };
+        let has_room = |window| {
+            let limits =
+                Limits::new(self.policy_of(route), window, taught.fixed(), route.max_output);
+            limits.is_ok_and(|limits| taught.unread_requests() <= limits.room)
+        };
+        if counter.is_some() || view.window_of(route).is_none_or(has_room) {
+            return taught;
+        }
+        Meter { gauge: &UNTAUGHT, scale: 1.0, total: UNTAUGHT.tokens(view.bulk().1), ..taught }
     }
+}
+
+/// Whether `entry` is one of the user's messages in this turn.
+pub(super) fn is_current_request(view: &View, entry: &Entry) -> bool {
+    let mut requests = view.turn().into_iter().flat_map(|turn| &turn.requests);
+    matches!(entry.message(), Message::User(_))
+        && requests.any(|(handle, _)| *handle == entry.handle())
 }
 
 impl Meter<'_> {
     fn bulk(&self, bulk: Bulk) -> u64 {
-        (self.view.gauge().tokens(bulk) as f64 * self.scale).ceil() as u64
+        (self.gauge.tokens(bulk) as f64 * self.scale).ceil() as u64
     }
 
     /// The whole next request.
     pub(super) fn total(&self) -> u64 {
         match (self.counter, self.view.last_count()) {
-            (None, _) => self.view.tokens(),
+            (None, _) => self.total,
             (Some(_), Some(count)) => {
                 count.tokens + self.entries(&self.view.history()[count.messages..])
             }
@@ -81,6 +106,20 @@ impl Meter<'_> {
     /// All the messages.
     pub(super) fn used(&self) -> u64 {
         self.total().saturating_sub(self.fixed())
+    }
+
+    /// All the messages, as far as their text bears the provider's count out. Nothing is given up
+    /// for good on a larger figure than this.
+    pub(super) fn explained(&self) -> u64 {
+        let margin = if self.counter.is_some() { 2 } else { 1 };
+        self.used().min(margin * self.entries(self.view.history()))
+    }
+
+    /// The user's messages in this turn that the model has yet to see. They are never cut.
+    pub(super) fn unread_requests(&self) -> u64 {
+        let unseen = self.view.history()[self.view.seen()..].iter();
+        let requests = unseen.filter(|entry| is_current_request(self.view, entry));
+        requests.map(|entry| self.entries(std::slice::from_ref(entry))).sum()
     }
 
     pub(super) fn entries(&self, entries: &[Entry]) -> u64 {
@@ -110,7 +149,7 @@ impl Meter<'_> {
 
     /// A message or result, with the markers around it.
     pub(super) fn message(&self, text: &str, images: usize) -> u64 {
-        self.view.gauge().tokens(Bulk::framed("", images)) + self.text(text)
+        self.gauge.tokens(Bulk::framed("", images)) + self.text(text)
     }
 
     pub(super) fn text(&self, text: &str) -> u64 {

@@ -10,7 +10,6 @@ mod limits;
 mod meter;
 mod prune;
 mod recall;
-mod rejected;
 mod render;
 mod summarizer;
 
@@ -88,7 +87,7 @@ impl Compaction {
     /// The marks in tokens for the next request of `view` on `route`. `None` if the window is
     /// unknown.
     pub fn limits(&self, view: &View, route: &Route) -> Result<Option<Limits>> {
-        let fixed = || self.meter(view).fixed();
+        let fixed = || self.meter(view, route).fixed();
         let limits = |window| Limits::new(self.policy_of(route), window, fixed(), route.max_output);
         view.window_of(route).map(limits).transpose()
     }
@@ -137,7 +136,6 @@ impl Middleware for Compaction {
         loop {
             engine.fit().await?;
             match next.run(call.clone()).await {
-                Err(error) if rejected::mend(turn, &error).await? => {}
                 Err(error)
                     if error.code() == Code::ContextOverflow && overflows < MAX_OVERFLOWS =>
                 {

@@ -50,7 +50,8 @@ pub async fn examine_skills(loader: Loader) -> Vec<Check> {
 async fn python(name: &str, manifest: &Manifest) -> Result<Check> {
     let owned = manifest.clone();
     let (interpreter, wanted) =
-        blocking::unblock(move || (owned.interpreter(), owned.packages(false))).await;
+        crate::background::unblock(move || Ok((owned.interpreter(), owned.packages(false))))
+            .await?;
     let survey = Process::new(interpreter, &manifest.folder)
         .args(["-B", "-c", SURVEY])
         .args(wanted?)

@@ -90,6 +90,13 @@ impl Error {
         Self::new(Code::Config, message)
     }
 
+    /// A skill did its work, and then something went wrong with its result. A model that heard only
+    /// of a failure would have the work done again.
+    pub(crate) fn ran_but(what: impl fmt::Display) -> Self {
+        Self::new(Code::SkillFailed, format!("the skill ran, but {what}"))
+            .with_hint("Whatever it does has been done, so do not call it again for that.")
+    }
+
     pub(crate) fn cancelled() -> Self {
         Self::new(Code::Cancelled, "the turn was cancelled")
     }
@@ -196,6 +203,11 @@ impl Error {
         let mut json = serde_json::json!({ "error": self });
         json.sort_all_objects();
         json
+    }
+
+    /// Whether [`with_source`](Self::with_source) was given an `E`.
+    pub(crate) fn is_caused_by<E: std::error::Error + 'static>(&self) -> bool {
+        self.0.source.as_ref().is_some_and(|source| source.is::<E>())
     }
 
     /// Rewrites every text of the error. A source that `rewrite` would change is dropped.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Instructions;
 use crate::{
     error::{Code, Error, Result},
+    local::is_secret,
     message::text,
     skill::{Context, Definition, DynSkill},
     yaml,
@@ -82,5 +83,5 @@ fn bundled(folder: &Path, file: &str) -> Result<String> {
         return Err(refused());
     }
     let real = named.canonicalize()?;
-    if is_plain(&real) { yaml::read_text(&real) } else { Err(refused()) }
+    if is_plain(&real) && !is_secret(&real) { yaml::read_text(&real) } else { Err(refused()) }
 }

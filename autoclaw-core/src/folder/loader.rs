@@ -4,16 +4,17 @@ use std::{
     sync::Arc,
 };
 
-use super::{Instructions, Manifest, SkillFile, catalogue, jail::Jail, scan};
+use super::{Instructions, Manifest, SkillFile, catalogue, scan, scan::folder_of};
 use crate::{
     error::{Code, Error, Result},
-    local::{Confinement, Sandbox},
+    local::{Cell, Confinement, Sandbox, guard_folder},
     provider::Vendor,
-    skill::{DynSkill, RESERVED_NAMES, Skills},
+    skill::{Definition, DynSkill, RESERVED_NAMES, Skills},
     state::{SecretString, Secrets},
+    trust::{self, Use},
 };
 
-/// Finds and loads the skills under some folders.
+/// Finds and loads the skills under some folders, which are guarded from then on.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Loader {
@@ -22,7 +23,7 @@ pub struct Loader {
     granted: BTreeSet<String>,
     withheld: BTreeSet<String>,
     unchecked: bool,
-    jail: Jail,
+    cell: Cell,
 }
 
 /// What a [`Loader`] found.
@@ -79,10 +80,8 @@ impl Loader {
 
     /// Sets where the skills that say `sandbox: true` run. By default that is in the
     /// [`Automatic`](crate::local::Automatic) sandbox, with no folder to write but a temporary one.
-    ///
-    /// Any other skill that lies where `confinement` can write is refused once its folder changes.
     pub fn sandbox(self, sandbox: Arc<dyn Sandbox>, confinement: Confinement) -> Self {
-        Self { jail: Jail { sandbox, confinement }, ..self }
+        Self { cell: Cell { sandbox, confinement }, ..self }
     }
 
     /// Loads skills even if their programs or variables are missing, as they may be where
@@ -95,13 +94,20 @@ impl Loader {
     ///
     /// It is an error only if a folder cannot be read or holds no skill at all.
     pub async fn load(self) -> Result<Loaded> {
-        blocking::unblock(move || self.load_blocking()).await
+        crate::background::unblock(move || self.load_blocking()).await
     }
 
     /// As [`load`](Self::load), outside a runtime.
     pub fn load_blocking(&self) -> Result<Loaded> {
         let mut loaded = Loaded::default();
+        for path in &self.paths {
+            trust::note(path, Use::Library);
+            trust::note(path, Use::SkillSearch);
+        }
         for file in scan(&self.paths)? {
+            let (SkillFile::Instructions(path) | SkillFile::Manifest(path)) = &file;
+            trust::note(path, Use::Code);
+            guard_folder(&folder_of(path).0);
             let added = match file {
                 SkillFile::Instructions(file) => self.instructions(&file, &mut loaded),
                 SkillFile::Manifest(file) => self.program(&file, &mut loaded),
@@ -148,7 +154,7 @@ impl Loader {
                 Vendor::built_in().iter().any(|vendor| vendor.key_variables().contains(variable));
             (vendors || self.withheld.contains(*variable)) && !self.granted.contains(*variable)
         };
-        if let Some(key) = definition.env.iter().find(is_key) {
+        if let Some(key) = definition.env.iter().chain(&manifest.plain_env).find(is_key) {
             return Err(Error::new(
                 Code::PermissionDenied,
                 format!("{}: skill `{name}` asks for the key in {key}", file.display()),
@@ -160,7 +166,7 @@ impl Loader {
         }
         let skill: DynSkill = manifest
             .clone()
-            .into_skill_in(&self.jail)
+            .into_skill_in(&self.cell)
             .map_err(|error| error.context(file.display()))?;
         Skills::from(skill.clone()).check().map_err(|error| error.context(file.display()))?;
         loaded.skills = std::mem::take(&mut loaded.skills).with(skill);
@@ -180,7 +186,15 @@ impl Manifest {
         } else {
             executable
         };
-        self.definition.clone().requires(own.to_string_lossy()).missing_requirements(secrets)
+        let mut missing =
+            self.definition.clone().requires(own.to_string_lossy()).missing_requirements(secrets);
+        let plain = Definition {
+            env: self.plain_env.clone(),
+            ..Definition::new(&self.definition.name, "")
+        };
+        let unset = plain.missing_requirements(&Secrets::default()).into_iter();
+        missing.extend(unset.map(|error| error.with_hint("Set it in the environment.")));
+        missing
     }
 }
 

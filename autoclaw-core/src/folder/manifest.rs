@@ -19,13 +19,14 @@ use crate::{
     yaml::{self, Yaml},
 };
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "name",
     "description",
     "parameters",
     "command",
     "requires",
     "env",
+    "plain_env",
     "read_only",
     "idempotent",
     "approval",
@@ -51,6 +52,8 @@ pub struct Manifest {
     pub program: Program,
     /// Whether it runs in a sandbox.
     pub sandboxed: bool,
+    /// The variables that it gets which are no secrets, and so are not scrubbed.
+    pub plain_env: Vec<String>,
     keys: Lines,
     fields: Lines,
 }
@@ -94,12 +97,14 @@ impl Manifest {
         let keys = notes.keys(&root, &KEYS, Others::Note(&HARMLESS));
         let mut definition = Definition::new(folder_name, "");
         let (mut program, mut sandboxed) = (Program::Python, false);
+        let mut plain_env = Vec::new();
         for (key, field) in &keys {
             match *key {
                 "name" => definition.name = notes.text(field),
                 "description" => definition.description = notes.text(field),
                 "requires" => definition.requires = notes.names(field),
                 "env" => definition.env = notes.names(field),
+                "plain_env" => plain_env = notes.names(field),
                 "approval" => definition.approval = notes.flag(field),
                 // The keys come in alphabetical order, so the stronger claim stands.
                 "idempotent" if notes.flag(field) => definition.effect = Effect::Idempotent,
@@ -120,12 +125,11 @@ impl Manifest {
                 format!("Add `name: {name}`."),
             );
         }
-        if definition.env.iter().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            notes.invalid(
-                &keys["env"],
-                "a list of variables' names, without values",
-                "env: [API_TOKEN]",
-            );
+        for (key, names) in [("env", &definition.env), ("plain_env", &plain_env)] {
+            if names.iter().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+                let sample = format!("{key}: [NAME]");
+                notes.invalid(&keys[key], "a list of variables' names, without values", &sample);
+            }
         }
         if program == Program::Python && !folder.join("skill.py").is_file() {
             notes.add(
@@ -141,7 +145,7 @@ impl Manifest {
             .iter()
             .filter_map(|(key, field)| Some(((*key).into(), notes.yaml.line(&field.path)?)))
             .collect();
-        Some(Self { folder, definition, schema, program, sandboxed, keys, fields })
+        Some(Self { folder, definition, schema, program, sandboxed, plain_env, keys, fields })
     }
 
     /// The line of a top-level key.

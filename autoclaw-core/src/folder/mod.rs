@@ -6,14 +6,12 @@ mod catalogue;
 pub(crate) mod fields;
 mod front_matter;
 mod instructions;
-mod jail;
 mod loader;
 mod manifest;
 mod packages;
 pub(crate) mod parameters;
 mod program;
 mod scan;
-mod stamp;
 
 use std::path::PathBuf;
 

@@ -1,24 +1,31 @@
 //! Runs a manifest's program as a skill.
 
 use std::{
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use cap_std::{ambient_authority, fs::Dir};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Manifest, Program, jail::Jail, parameters::fill_defaults, stamp::Stamp};
+use super::{Manifest, Program, parameters::fill_defaults};
 use crate::{
     error::{Code, Error, Result},
-    local::{Finished, Process, Workspace, private_scratch},
-    message::Output,
+    local::{Cell, Confinement, Exit, Finished, Process, Scratch},
+    message::{Output, json, parse_json},
     skill::{Context, DynSkill, Effect},
     state::{ExposeSecret, Values},
+    trust::{self, Class},
 };
 
 const RUNNER: &str = include_str!("runner.py");
+/// The files through which a call talks to its program.
+const STATE: &str = "state.json";
+const OUTCOME: &str = "outcome.json";
+const EXPOSURE: &str = "exposure.json";
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 #[derive(Deserialize)]
@@ -26,6 +33,8 @@ const MAX_OUTPUT_BYTES: usize = 64 << 20;
 enum Outcome {
     Result(Value),
     Error(Error),
+    /// The skill returned, and this is what was wrong with its result.
+    Unusable(String),
 }
 
 impl Manifest {
@@ -50,93 +59,112 @@ impl Manifest {
 
     /// The skill, with no check that its requirements are met. This blocks.
     pub fn into_skill(self) -> Result<DynSkill> {
-        self.into_skill_in(&Jail::default())
+        self.into_skill_in(&Cell::default())
     }
 
-    pub(super) fn into_skill_in(self, jail: &Jail) -> Result<DynSkill> {
-        let (mut definition, schema) = (self.definition.clone(), self.schema.clone());
-        let stamp = (!self.sandboxed).then(|| Stamp::if_writable(&self.folder, &jail.confinement));
-        let jail = if self.sandboxed { jail.around(&self) } else { Jail::open() };
-        if self.sandboxed && !jail.sandbox.confines() {
-            (definition.approval, definition.approval_each_time) = (true, true);
+    /// `cell` is where it runs if it says `sandbox: true`.
+    pub(super) fn into_skill_in(self, cell: &Cell) -> Result<DynSkill> {
+        // The call's own deadline ends the process, by dropping its future.
+        let mut process = Process::new(self.executable(), &self.folder).timeout(Duration::MAX);
+        if let Program::Command(words) = &self.program {
+            process = process.args(words.iter().skip(1));
         }
-        let shared = Arc::new((self.executable(), jail, stamp.flatten(), self));
-        DynSkill::new(definition, schema, move |arguments, cx| {
-            let shared = shared.clone();
-            async move {
-                let (executable, jail, stamp, manifest) = &*shared;
-                let _running = stamp.as_ref().map(Stamp::enter).transpose()?;
-                manifest.call(executable, jail, arguments, &cx).await
-            }
-        })
+        for name in &self.plain_env {
+            process = std::env::var_os(name)
+                .into_iter()
+                .fold(process, |process, value| process.env(name, value));
+        }
+        let (cell, process) = match self.sandboxed {
+            true => (self.widen(cell.clone()), process),
+            false => (Cell::open(), process.guarding_its_code()),
+        };
+        let (definition, schema) = (self.definition.clone(), self.schema.clone());
+        let runner = Arc::new(Runner { manifest: self, process, cell });
+        let shared = runner.clone();
+        let skill = DynSkill::new(definition, schema, move |arguments, cx| {
+            let runner = shared.clone();
+            async move { runner.call(arguments, &cx).await }
+        })?;
+        Ok(if runner.manifest.sandboxed { runner.cell.asking_first(skill) } else { skill })
     }
 
-    /// Skills run on their own threads, so the small reads and writes here may block.
-    async fn call(
-        &self,
-        executable: &Path,
-        jail: &Jail,
-        mut arguments: Value,
-        cx: &Context,
-    ) -> Result<Output> {
-        fill_defaults(&self.schema, &mut arguments);
-        let scratch = private_scratch()?;
-        let confinement = jail.confinement.clone().writable(scratch.path());
-        let run = |process| jail.sandbox.run(process, &confinement);
-        let [state_file, outcome_file] =
-            ["state.json", "outcome.json"].map(|name| scratch.path().join(name));
-        let before = cx.state().all();
-        std::fs::write(&state_file, serde_json::to_vec(&before)?)?;
+    /// `cell`, widened to read the skill's folder and the Python that its `.venv` was made from.
+    fn widen(&self, cell: Cell) -> Cell {
+        let python = Some(self.interpreter())
+            .filter(|python| python.is_absolute() && self.program == Program::Python)
+            .and_then(|python| python.canonicalize().ok());
+        let prefix = python.as_deref().and_then(Path::parent).and_then(Path::parent);
+        let python = prefix.into_iter().flat_map(|prefix| [prefix.join("bin"), prefix.join("lib")]);
+        let folders = python.chain([self.folder.clone()]);
+        Cell { confinement: folders.fold(cell.confinement, Confinement::at_least_readable), ..cell }
+    }
+}
 
-        // The call's own deadline ends the process, by dropping this future.
-        let mut process = Process::new(executable, &self.folder)
-            .timeout(Duration::MAX)
-            .env("AUTOCLAW_STATE", &state_file);
-        for name in &self.definition.env {
+/// What every call to one skill starts from.
+struct Runner {
+    manifest: Manifest,
+    process: Process,
+    cell: Cell,
+}
+
+impl Runner {
+    /// Skills run on their own threads, so the small reads and writes here may block.
+    async fn call(&self, mut arguments: Value, cx: &Context) -> Result<Output> {
+        fill_defaults(&self.manifest.schema, &mut arguments);
+        let scratch = Scratch::new()?;
+        // It is opened first, since a sandboxed program can leave links there to what it cannot read.
+        let files = Dir::open_ambient_dir(scratch.path(), ambient_authority())?;
+        let before = cx.state().all();
+        files.write(STATE, serde_json::to_vec(&before)?)?;
+
+        let mut process = self.process.clone().env("AUTOCLAW_STATE", scratch.path().join(STATE));
+        for name in &self.manifest.definition.env {
             process = process.env(name, cx.secret(name)?.expose_secret());
         }
-        let process = process.stdin(arguments.to_string() + "\n");
-        let result = match &self.program {
-            Program::Command(words) => {
-                from_stdout(run(process.args(&words[1..]).max_output(MAX_OUTPUT_BYTES)).await?)
-            }
-            Program::Python => {
-                let state_is_free = self.schema["properties"].get("state").is_none()
-                    && arguments.get("state").is_none();
-                let python = process
-                    .args(["-B", "-X", "utf8", "-c", RUNNER])
-                    .arg(&outcome_file)
-                    .arg(state_is_free.to_string());
-                let finished = run(python.max_output(16 << 10)).await?;
-                match read_json(&outcome_file) {
-                    Ok(Outcome::Result(result)) => Ok(result),
-                    Ok(Outcome::Error(error)) => {
-                        Err(Error::new(error.code().clone(), error.message()))
-                    }
-                    Err(error) if error.code() == Code::NotFound => finished
-                        .success()
-                        .and(Err(Error::failed("the program exited without a result"))),
-                    Err(error) => Err(error.context("the result")),
-                }
-            }
+        process = process.stdin(arguments.to_string() + "\n");
+        let is_python = self.manifest.program == Program::Python;
+        process = match is_python {
+            true => self.with_python_runner(process, &arguments, scratch.path())?,
+            false => process.max_output(MAX_OUTPUT_BYTES),
         };
-        let output = Output::json(&result.map_err(|error| self.doubted(error))?)?;
-        let after: Values =
-            read_json(&state_file).map_err(|error| error.context("the state file"))?;
-        for key in
-            before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key))
-        {
-            // The program may have built on the old value, so the write counts as a read too.
-            cx.state().get::<Value>(key)?;
-            cx.state().set(key, &after.get(key))?;
-        }
+        let mut cell = self.cell.clone();
+        cell.confinement = cell.confinement.with_scratch(scratch.path());
+        let mut finished = cell.run(process, cx.call.approved.as_deref()).await?;
+        let set_aside = std::mem::take(&mut finished.set_aside);
+
+        let result = if is_python { from_outcome(&files, finished) } else { from_stdout(finished) };
+        let result = match result.map_err(|error| self.doubted(error)) {
+            result if set_aside.is_empty() => result?,
+            Ok(result) => json!({"result": result, "set_aside": set_aside}),
+            Err(error) => return Err(error.with_hint(set_aside.join(" "))),
+        };
+        let output = Output::json(&result)?;
+        save_state(&files, &before, cx).map_err(|error| {
+            Error::ran_but(format_args!("its state was not saved: {}", error.message()))
+        })?;
         Ok(output)
+    }
+
+    fn with_python_runner(
+        &self,
+        process: Process,
+        arguments: &Value,
+        scratch: &Path,
+    ) -> Result<Process> {
+        let is_state_free = self.manifest.schema["properties"].get("state").is_none()
+            && arguments.get("state").is_none();
+        let exposure = if self.manifest.sandboxed { Vec::new() } else { exposure() };
+        std::fs::write(scratch.join(EXPOSURE), serde_json::to_vec(&exposure)?)?;
+        // The runner loads the installed packages itself, once it can tell where they are from.
+        let process = process.args((!exposure.is_empty()).then_some("-S"));
+        let process = process.args(["-B", "-X", "utf8", "-c", RUNNER]).arg(scratch);
+        Ok(process.arg(is_state_free.to_string()).max_output(16 << 10))
     }
 
     /// Something inside a skill with side effects timed out, so they may have happened.
     fn doubted(&self, error: Error) -> Error {
         let timed_out = matches!(error.code(), Code::SkillTimeout | Code::NetworkTimeout);
-        if timed_out && self.definition.effect == Effect::SideEffects {
+        if timed_out && self.manifest.definition.effect == Effect::SideEffects {
             error.with_retryable(false)
         } else {
             error
@@ -144,26 +172,71 @@ impl Manifest {
     }
 }
 
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    // A sandboxed program may have put a link here, to have us read what it cannot.
-    let file = Workspace::new(path.parent().unwrap_or(path))?.resolve(path)?;
-    serde_json::from_slice(&file.read(MAX_OUTPUT_BYTES as u64)?)
-        .map_err(|error| Error::failed(error.to_string()))
+/// Some paths, each with whether a model can write what is under it. The longest that fits counts.
+fn exposure() -> Vec<(String, bool)> {
+    let mut paths = Vec::new();
+    for area in trust::writable_areas() {
+        let known =
+            area.known_classes().into_iter().map(|(path, class)| (path, class == Class::Ordinary));
+        paths.extend([(area.root.clone(), true)].into_iter().chain(known));
+    }
+    paths
+        .into_iter()
+        .map(|(path, is_exposed)| (path.to_string_lossy().into(), is_exposed))
+        .collect()
+}
+
+fn read_text(files: &Dir, name: &str) -> Result<String> {
+    let file = files.metadata(name)?;
+    if !file.is_file() || file.len() > MAX_OUTPUT_BYTES as u64 {
+        return Err(Error::failed("it is not a file of at most 64 MiB"));
+    }
+    let mut text = String::new();
+    files.open(name)?.read_to_string(&mut text)?;
+    Ok(text)
+}
+
+/// Commits the changes that the program has made to its file of state.
+fn save_state(files: &Dir, before: &Values, cx: &Context) -> Result<()> {
+    let after: Values = serde_json::from_value(json::exact(&read_text(files, STATE)?)?)?;
+    for key in before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)) {
+        // The program may have built on the old value, so the write counts as a read too. It may
+        // also replace a value that can no longer be read.
+        let _old = cx.state().get::<Value>(key);
+        cx.state().set(key, &after.get(key))?;
+    }
+    Ok(())
+}
+
+/// A Python skill's result is in a file that the runner writes.
+fn from_outcome(files: &Dir, finished: Finished) -> Result<Value> {
+    let read = |text: String| Ok(serde_json::from_value(parse_json(&text)?)?);
+    match read_text(files, OUTCOME).and_then(read) {
+        Ok(Outcome::Result(result)) => Ok(result),
+        Ok(Outcome::Error(error)) => Err(Error::new(error.code().clone(), error.message())),
+        Ok(Outcome::Unusable(why)) => Err(Error::ran_but(why)),
+        Err(error) if error.code() == Code::NotFound => {
+            finished.success().and(Err(Error::failed("the program exited without a result")))
+        }
+        Err(error) => {
+            Err(Error::ran_but(format_args!("its result cannot be read: {}", error.message())))
+        }
+    }
 }
 
 /// A command's result is its standard output, as JSON if it is that. After a failure, an error
 /// object there keeps its code.
 fn from_stdout(finished: Finished) -> Result<Value> {
-    if finished.stdout.dropped > 0 {
-        return Err(Error::failed("the program's output is over the limit of 64 MiB"));
+    if finished.stdout.dropped > 0 && finished.exit == Exit::Code(0) {
+        return Err(Error::ran_but("its output is over the limit of 64 MiB"));
     }
     let own = serde_json::from_str(&finished.stdout.text).ok().and_then(|outcome| match outcome {
         Outcome::Error(error) => Some(error),
-        Outcome::Result(_) => None,
+        Outcome::Result(_) | Outcome::Unusable(_) => None,
     });
     let text = finished.success().map_err(|error| own.unwrap_or(error))?;
     let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\n', '\r']);
     // Reading `1.10` or a long id as a number would change it.
     let exact = |json: &Value| !json.is_number() || json.to_string().as_str() == text;
-    Ok(serde_json::from_str(text).ok().filter(exact).unwrap_or_else(|| text.into()))
+    Ok(parse_json(text).ok().filter(exact).unwrap_or_else(|| text.into()))
 }

@@ -1,7 +1,7 @@
 """Runs one call of the skill in the current folder.
 
-The arguments come on standard input. The outcome goes to the file that the first
-argument names, so nothing that the skill prints can corrupt it.
+The arguments come on standard input. The outcome goes to a file in the folder that
+the first argument names, so nothing that the skill prints can corrupt it.
 """
 
 import sys
@@ -11,11 +11,13 @@ import sys
 if "" in sys.path:
     sys.path.remove("")
 
+import enum
 import importlib.util
 import json
+import math
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 # By class name, so that nothing has to be imported to recognize its errors. Earlier
@@ -58,6 +60,47 @@ def failure(error: BaseException, code: str) -> dict[str, Any]:
     return {"error": {"code": code, "message": message}}
 
 
+class ImportGuard:
+    """Refuses any module that lies where a model can write.
+
+    An editable install can put the workspace on the path, and Python imports
+    `sitecustomize` from wherever it finds one.
+    """
+
+    def __init__(self, exposure: list[tuple[str, bool]]) -> None:
+        # The longest path comes first, and of two that are equal the later.
+        self.exposure = sorted(exposure, key=lambda row: len(row[0]))[::-1]
+
+    def is_exposed(self, path: str) -> bool:
+        """Whether a model can write the file at `path`."""
+        real = os.path.realpath(path) + os.sep
+        fitting = (flag for at, flag in self.exposure if real.startswith(at + os.sep))
+        return next(fitting, False)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        """What the other finders find, unless that is exposed."""
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            spec = finder.find_spec(name, path, target)
+            if spec is None:
+                continue
+            if spec.has_location and spec.origin and self.is_exposed(spec.origin):
+                message = f"a model can change {spec.origin}, so it is not imported"
+                raise ImportError(message, name=name)
+            return spec
+        return None
+
+
+def guard_imports(exposure_file: str) -> None:
+    """Loads the installed packages, which Python was told not to do as it started."""
+    with open(exposure_file, "rb") as file:
+        sys.meta_path.insert(0, ImportGuard(json.load(file)))
+    import site
+
+    site.main()
+
+
 def entry_point() -> Callable[..., Any]:
     """The function `execute`, or that method of the one class that has it."""
     sys.path.insert(0, os.getcwd())
@@ -82,24 +125,61 @@ def entry_point() -> Callable[..., Any]:
     return leaves[0]().execute  # type: ignore[no-any-return]
 
 
-def plain(value: object) -> object:
+def plain(value: Any) -> Any:
     """What JSON can hold of the values that Python code commonly returns."""
+    if isinstance(value, enum.Enum):
+        return plain(value.value)
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, float):
+        if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        return None if math.isnan(value) else value
+    if isinstance(value, Mapping):
+        fields = {plain_key(key): plain(item) for key, item in value.items()}
+        if len(fields) < len(value):
+            raise TypeError("two keys of a dict are the same as JSON")
+        return fields
     if isinstance(value, (set, frozenset)):
-        return sorted(value, key=repr)
+        value = sorted(value, key=repr)
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    return plain(simpler(value))
+
+
+def plain_key(key: object) -> str:
+    """A key as the text that JSON needs."""
+    key = plain(key)
+    return key if isinstance(key, str) else json.dumps(key)
+
+
+def simpler(value: Any) -> Any:
+    """An object of some other class, one step nearer to JSON."""
+    kind = type(value).__name__
+    # These are pandas' marks for a missing value.
+    if kind in ("NAType", "NaTType"):
+        return None
+    if kind in ("Decimal", "Fraction", "UUID", "complex", "timedelta", "Timedelta"):
+        return str(value)
+    if kind == "DataFrame" and hasattr(value, "reset_index"):
+        has_labels = type(value.index).__name__ != "RangeIndex"
+        return (value.reset_index() if has_labels else value).to_dict("records")
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode()
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     for method in ("isoformat", "model_dump", "tolist", "__fspath__"):
         if hasattr(value, method):
             return getattr(value, method)()
-    if type(value).__name__ in ("Decimal", "UUID"):
-        return str(value)
-    raise TypeError(f"a {type(value).__name__} cannot be returned as JSON")
+    # A generator has yet to do its work, and may never end.
+    if isinstance(value, Iterable) and hasattr(value, "__len__"):
+        return list(value)
+    raise TypeError(f"JSON cannot hold a {kind}")
 
 
 def encode(value: object) -> bytes:
     """UTF-8 JSON. A lone surrogate, as in an undecodable file name, is replaced."""
-    text = json.dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
-    return text.encode(errors="replace")
+    return json.dumps(plain(value), ensure_ascii=False).encode(errors="replace")
 
 
 def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> bytes:
@@ -130,17 +210,19 @@ def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> byt
             with open(state_file, "wb") as out:
                 out.write(saved)
         return encode({"result": result})
-    except (TypeError, ValueError, RecursionError) as error:
-        return encode(failure(error, "ERROR_SKILL_FAILED"))
+    except Exception as error:
+        return encode({"unusable": f"its result or state is of no use: {error}"})
 
 
 def main() -> None:
     """Runs the call that standard input describes."""
-    outcome_file, state_is_free = sys.argv[1], sys.argv[2] == "true"
+    folder, state_is_free = sys.argv[1], sys.argv[2] == "true"
+    if sys.flags.no_site:
+        guard_imports(os.path.join(folder, "exposure.json"))
     sys.argv = ["skill.py"]
     arguments = json.load(sys.stdin.buffer)
     outcome = call(arguments, os.environ["AUTOCLAW_STATE"], state_is_free)
-    with open(outcome_file, "wb") as file:
+    with open(os.path.join(folder, "outcome.json"), "wb") as file:
         file.write(outcome)
 
 

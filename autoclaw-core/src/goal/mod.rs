@@ -4,6 +4,8 @@
 
 mod auditor;
 mod claim;
+#[cfg(feature = "local")]
+mod command;
 mod pursuit;
 mod verifier;
 
@@ -11,6 +13,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "local")]
+pub(crate) use self::command::Check;
 pub use self::{
     auditor::Auditor,
     verifier::{Claim, Finding, Verifier},

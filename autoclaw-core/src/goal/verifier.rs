@@ -60,14 +60,3 @@ where
         self(claim).await
     }
 }
-
-#[cfg(feature = "local")]
-#[async_trait]
-impl Verifier for crate::local::Process {
-    async fn verify(&self, _claim: Claim) -> Result<Finding> {
-        let finished = self.clone().without_default_timeout().max_output(4000).run().await?;
-        let (exit, out, err) = (finished.exit, finished.stdout.text, finished.stderr.text);
-        let evidence = format!("The command {exit}.\n{out}\n{err}").trim().into();
-        Ok(Finding { evidence, passed: exit == crate::local::Exit::Code(0) })
-    }
-}

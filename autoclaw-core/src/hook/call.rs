@@ -10,7 +10,7 @@ use crate::{
     error::{Code, Error, Result},
     message::{Handle, Output},
     session::Event,
-    skill::{Context, DynSkill, Effect, outcome_unknown},
+    skill::{Context, DynSkill, Effect, Permissions, outcome_unknown},
     state::State,
 };
 
@@ -83,6 +83,38 @@ impl SkillCall {
     /// Why middleware has demanded approval, if any has.
     pub fn approval(&self) -> Option<&str> {
         self.approval.as_deref()
+    }
+
+    /// Lowers what this call may do, and with it any agent to which the skill delegates.
+    pub fn restrict(&mut self, permissions: Permissions) {
+        self.cx.call.permissions = self.permissions().min(permissions);
+    }
+
+    /// The most that the call may do, as far as middleware has restricted it.
+    pub fn permissions(&self) -> Permissions {
+        self.cx.call.permissions
+    }
+
+    /// Treats the call as a program's, as a workflow's steps are, and not as a model's.
+    ///
+    /// Its arguments may hold text that looks like a placeholder. Its output passes through
+    /// middleware with any secrets in it, and is scrubbed only as it is logged.
+    pub fn set_verbatim(&mut self) {
+        self.cx.call.is_verbatim = true;
+    }
+
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.cx.call.is_verbatim
+    }
+
+    /// The skill's own reason to have this call approved, if it has one.
+    pub(crate) async fn concern(&self) -> Result<Option<String>> {
+        self.skill.concern(&self.arguments, &self.cx).await
+    }
+
+    pub(crate) fn approved_despite(mut self, concern: Option<String>) -> Self {
+        self.cx.call.approved = concern;
+        self
     }
 
     /// The session's state. Writes are committed with the call's result, if that is a success.

@@ -26,6 +26,19 @@ impl Interview {
     pub(super) fn new(turn: Turn, call: &PendingCall, trail: Arc<Mutex<Trail>>) -> Self {
         Self { turn, trail, earlier: call.questions.clone().into() }
     }
+
+    /// A logged answer chooses among scrubbed options, and the skill has to get its own back.
+    fn with_own_options(&self, mut answer: Answer, question: &Question) -> Answer {
+        let secrets = self.turn.secrets();
+        for option in &question.options {
+            let mut logged = option.clone();
+            secrets.scrub(&mut logged);
+            if let Some(choice) = answer.chosen.iter_mut().find(|choice| **choice == logged) {
+                choice.clone_from(option);
+            }
+        }
+        answer
+    }
 }
 
 #[async_trait]
@@ -39,9 +52,9 @@ impl Human for Interview {
         let same =
             earlier.iter().position(|(other, _)| asked == Event::QuestionAsked(other.clone()));
         match same.map(|index| earlier.remove(index).1) {
-            Some(Some(answer)) => return Ok(Some(answer)),
+            Some(Some(answer)) => return Ok(Some(self.with_own_options(answer, question))),
             Some(None) => {}
-            None => self.turn.log(asked).await?,
+            None => self.turn.log(Event::QuestionAsked(question.clone())).await?,
         }
         let Some(answer) = self.turn.human().ask(session, question).await? else {
             self.trail.lock().waiting = question.can_wait;

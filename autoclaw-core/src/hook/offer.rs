@@ -9,10 +9,13 @@ use crate::{
     message::Prompt,
     session::Event,
     skill::{DynSkill, RESERVED_NAMES, Skills},
+    state::Secrets,
 };
 
 pub(super) struct Offer {
     pub(super) skills: Arc<Skills>,
+    /// The agent's, and those of every skill that a source has given in this turn.
+    pub(super) secrets: Arc<Secrets>,
     prompt: Arc<Prompt>,
     /// What each source gave last.
     given: Vec<Arc<Skills>>,
@@ -20,12 +23,19 @@ pub(super) struct Offer {
 
 impl Offer {
     pub(super) fn new(agent: &Equipment) -> Self {
-        Self { skills: agent.skills.clone(), prompt: agent.prompt.clone(), given: Vec::new() }
+        Self {
+            skills: agent.skills.clone(),
+            secrets: agent.secrets.clone(),
+            prompt: agent.prompt.clone(),
+            given: Vec::new(),
+        }
     }
 
-    fn with(agent: &Equipment, given: Vec<Arc<Skills>>) -> Self {
+    fn with(&self, agent: &Equipment, given: Vec<Arc<Skills>>) -> Self {
         let mut skills = Skills::clone(&agent.skills);
+        let mut secrets = Secrets::clone(&self.secrets);
         for skill in given.iter().flat_map(|skills| skills.iter()) {
+            skill.add_secrets(&mut secrets);
             let taken = skills.contains(skill.name()) || RESERVED_NAMES.contains(&skill.name());
             if taken || !skill.definition().has_legal_name() {
                 tracing::warn!(skill = skill.name(), "a source's skill cannot have this name");
@@ -35,7 +45,7 @@ impl Offer {
         }
         let tools = skills.iter().map(DynSkill::spec).collect();
         let prompt = Arc::new(Prompt { system: agent.prompt.system.clone(), tools });
-        Self { skills: Arc::new(skills), prompt, given }
+        Self { skills: Arc::new(skills), secrets: Arc::new(secrets), prompt, given }
     }
 }
 
@@ -46,7 +56,7 @@ impl Turn {
         let given = join_all(agent.sources.iter().map(|source| source.skills())).await;
         let (mut offer, view) = (self.0.offer.lock(), self.view());
         if !given.iter().map(Arc::as_ptr).eq(offer.given.iter().map(Arc::as_ptr)) {
-            *offer = Offer::with(agent, given);
+            *offer = offer.with(agent, given);
         }
         if !Arc::ptr_eq(view.prompt(), &offer.prompt) && *view.prompt() != offer.prompt {
             return Some(Event::Prompt(offer.prompt.clone()));

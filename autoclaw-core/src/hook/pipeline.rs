@@ -12,7 +12,7 @@ use super::{Live, NextCall, SkillCall, Turn, call::Trail, interview::Interview};
 use crate::{
     error::{Error, Result},
     session::{CallResult, Event, PendingCall, Timing},
-    skill::{CallScope, Context, Effect, outcome_unknown},
+    skill::{CallScope, Context, Effect, Permissions, outcome_unknown},
     state::State,
 };
 
@@ -78,7 +78,7 @@ impl Turn {
         let call = view
             .pending_call(finished.result.call)
             .filter(|call| self.effect_of(call) == Effect::ReadOnly)?;
-        finished.state.is_stale(view.values()).then(|| call.clone())
+        finished.state.is_stale(self.state().committed()).then(|| call.clone())
     }
 
     /// A skill that is gone may have had any effect before it went.
@@ -96,12 +96,14 @@ impl Turn {
 
     /// `None` if the call is waiting for a person.
     async fn run_call(&self, open: &PendingCall) -> Option<Finished> {
-        let PendingCall { handle, call, cut_off, .. } = open;
+        let whole = self.view().whole_call(open, &self.secrets());
+        let PendingCall { handle, call, cut_off, .. } = whole.as_ref().unwrap_or(open);
         let (started, trail) = (Instant::now(), Arc::<Mutex<Trail>>::default());
-        let cx = self.context(open, &trail);
+        let cx = self.context(whole.as_ref().unwrap_or(open), &trail);
         let (state, mut repairs, mut mended) = (cx.state().clone(), Vec::new(), None::<Value>);
         let run = async {
             self.doubt(open).map_or(Ok(()), Err)?;
+            whole.as_ref().map_err(Error::clone)?;
             let skill = self.skills().get(&call.name)?.clone();
             let checked = skill.read(&call.arguments, *cut_off)?;
             mended = (!checked.repairs.is_empty()).then(|| checked.value.clone());
@@ -127,10 +129,11 @@ impl Turn {
 
     async fn commit(&self, Finished { mut result, state, timing }: Finished) -> Result<()> {
         if result.result.is_ok() {
-            match state.writes_over(self.view().values()) {
+            match state.writes_over(self.state().committed()) {
                 Ok(writes) => result.state = writes,
                 Err(error) => {
-                    result.result = Err(error.context("the skill ran, but its state was not saved"))
+                    let what = format!("its state was not saved: {}", error.message());
+                    result.result = Err(Error::ran_but(what));
                 }
             }
         }
@@ -144,9 +147,9 @@ impl Turn {
         Context::new(CallScope {
             session: self.session().clone(),
             handle: call,
-            state: self.view().state(),
+            state: self.state(),
             tenant_store: running.journal.log.store.clone(),
-            secrets: running.equipment.secrets.clone(),
+            secrets: self.secrets(),
             human: Arc::new(Interview::new(self.clone(), open, trail.clone())),
             cancel: running.cancel.clone(),
             clock: running.journal.clock.clone(),
@@ -157,6 +160,9 @@ impl Turn {
             }),
             host: Some(running.clone()),
             running: None,
+            permissions: Permissions::Full,
+            approved: None,
+            is_verbatim: false,
         })
     }
 }

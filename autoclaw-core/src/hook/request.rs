@@ -10,7 +10,7 @@ use crate::{
     error::{Code, Error, Result},
     message::{Finish, Response},
     provider::{Delta, Model, Request, Sampling},
-    session::{Aside, Event, Timing, View},
+    session::{Aside, Event, Scrubbed, Timing, View},
 };
 
 type Watcher = Arc<dyn Fn(Delta<'_>) + Send + Sync>;
@@ -103,11 +103,20 @@ impl Turn {
         if !attempt.shown && self.0.feed.is_some() && !response.text().is_empty() {
             self.show(|| Live::Text(response.text()));
         }
-        self.log_timed(Event::Reply(response), attempt.timing).await
+        let reply = Event::Reply(response);
+        let is_from_a_model = attempt.timing.is_some();
+        if is_from_a_model {
+            self.journal().append([Scrubbed::as_it_is(reply)], attempt.timing).await
+        } else {
+            self.log(reply).await
+        }
     }
 
     async fn send(&self, call: ModelCall) -> Result<Response> {
-        let ModelCall { model, sampling, aside, watchers } = call;
+        let ModelCall { model, sampling, mut aside, watchers } = call;
+        if let Some(aside) = &mut aside {
+            self.secrets().scrub(&mut aside.instruction);
+        }
         let (is_step, span) =
             (aside.is_none(), self.request_span(&model, &sampling, aside.as_ref()));
         let (mut started, mut first_token) = (Instant::now(), None);

@@ -143,7 +143,7 @@ impl Turn {
 
     fn content(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        self.0.equipment.secrets.scrub(&mut text);
+        self.secrets().scrub(&mut text);
         text::excerpt(&text, MAX_CONTENT_BYTES).into()
     }
 }

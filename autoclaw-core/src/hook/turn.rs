@@ -10,7 +10,9 @@ use crate::{
     human::Human,
     message::{Handle, Note, Prompt, Response, Route, json},
     provider::Model,
-    session::{Compacted, Event, Journal, Record, Store, Timing, View},
+    session::{
+        Compacted, Event, Journal, PendingCall, Record, Scrubbed, Store, Timing, View, scrubbed,
+    },
     skill::{Context, Schema, SkillSource, Skills},
     state::{Secrets, SessionKey, State},
 };
@@ -142,9 +144,9 @@ impl Turn {
     /// Logs the writes that `write` makes to the session's state.
     pub async fn write_state(&self, write: impl FnOnce(&State) -> Result<()>) -> Result<()> {
         let writes = {
-            let state = self.view().state();
+            let state = self.state();
             write(&state)?;
-            state.writes_over(self.view().values())?
+            state.writes_over(self.state().committed())?
         };
         self.log(Event::State { writes }).await
     }
@@ -205,16 +207,37 @@ impl Turn {
         &self.0.equipment.middleware
     }
 
+    /// Every secret that the agent knows, and those of its sources' skills.
+    pub(crate) fn secrets(&self) -> Arc<Secrets> {
+        self.0.offer.lock().secrets.clone()
+    }
+
+    /// The state as skills wrote it, with any secrets back in it.
+    pub(super) fn state(&self) -> State {
+        self.view().whole_state(&self.secrets())
+    }
+
+    /// The call with this handle, if it is open, with any secrets back in it.
+    pub(crate) fn open_call(&self, handle: Handle) -> Result<Option<PendingCall>> {
+        let view = self.view();
+        view.pending_call(handle).map(|call| view.whole_call(call, &self.secrets())).transpose()
+    }
+
     pub(super) async fn log_timed(&self, event: Event, timing: Option<Timing>) -> Result<()> {
-        self.0.journal.append([self.scrubbed(event)], timing).await
+        self.0.journal.append([Scrubbed::new(event, &self.secrets())?], timing).await
+    }
+
+    /// Logs all of `events`, or none.
+    pub(crate) async fn log_together(&self, events: Vec<Event>) -> Result<()> {
+        let secrets = self.secrets();
+        let events = events.into_iter().map(|event| Scrubbed::new(event, &secrets));
+        self.0.journal.append(events.collect::<Result<Vec<_>>>()?, None).await
     }
 
     /// `event` as it would be logged: with every known secret taken out.
     pub fn scrubbed(&self, mut event: Event) -> Event {
-        let secrets = &self.0.equipment.secrets;
-        if !secrets.is_empty() {
-            event.rewrite_outputs(&|text| secrets.scrub(text));
-        }
+        let secrets = self.secrets();
+        scrubbed::rewrite(&mut event, &|text| secrets.scrub(text));
         event
     }
 

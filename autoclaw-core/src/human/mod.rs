@@ -17,7 +17,7 @@ pub use self::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::Handle,
+    message::{Handle, visible},
     state::SessionKey,
 };
 
@@ -61,6 +61,9 @@ impl Human for Later {
 }
 
 /// A call that waits for a person's decision.
+///
+/// It displays as all that the person has to see, with escapes for the characters that they could
+/// not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Approval {
@@ -72,6 +75,16 @@ pub struct Approval {
     pub arguments: Value,
     /// Why a person is asked.
     pub reason: String,
+    /// Whether the skill itself found a reason in this call, such as a guarded file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_skill: bool,
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { skill, arguments, reason, .. } = self;
+        f.write_str(&visible(&format!("{skill} {arguments:#}\nYou are asked because {reason}.")))
+    }
 }
 
 /// A person's decision on an [`Approval`].

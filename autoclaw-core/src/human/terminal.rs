@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::{Answer, Approval, Human, Question, Verdict};
 use crate::{
     error::{Code, Error, Result},
-    message::printable,
+    message::{parse_json, printable},
     state::SessionKey,
 };
 
@@ -46,13 +46,13 @@ impl Terminal {
         dialogue: impl FnOnce(&mut dyn FnMut(&str) -> Option<String>) -> Option<T> + Send + 'static,
     ) -> Result<T> {
         let mut prompter = self.0.clone().lock_owned().await;
-        let reply = blocking::unblock(move || {
+        let reply = crate::background::unblock(move || {
             // What was typed before the question was shown is no answer to it.
             #[cfg(unix)]
             let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-            dialogue(&mut |text| Some(prompter(&printable(text))?.trim().to_owned()))
+            Ok(dialogue(&mut |text| Some(prompter(&printable(text))?.trim().to_owned())))
         })
-        .await;
+        .await?;
         reply.ok_or_else(|| Error::new(Code::PermissionDenied, "the person did not reply"))
     }
 }
@@ -61,10 +61,7 @@ impl Terminal {
 impl Human for Terminal {
     async fn approve(&self, _session: &SessionKey, approval: &Approval) -> Result<Verdict> {
         const CHOICES: &str = "Run it? [y]es, [a]lways in this session, [e]dit, [N]o: ";
-        let mut prompt = format!(
-            "{} {:#}\nYou are asked because {}.\n{CHOICES}",
-            approval.skill, approval.arguments, approval.reason
-        );
+        let mut prompt = format!("{approval}\n{CHOICES}");
         self.converse(move |ask| {
             loop {
                 prompt = match ask(&prompt)?.to_lowercase().as_str() {
@@ -73,12 +70,10 @@ impl Human for Terminal {
                     "" | "n" | "no" => {
                         return Some(Verdict::Deny { reason: "the user said no".into() });
                     }
-                    "e" | "edit" => {
-                        match serde_json::from_str(&ask("The new arguments, as JSON: ")?) {
-                            Ok(arguments) => return Some(Verdict::Edit { arguments }),
-                            Err(why) => format!("That is not JSON: {why}\n{CHOICES}"),
-                        }
-                    }
+                    "e" | "edit" => match parse_json(&ask("The new arguments, as JSON: ")?) {
+                        Ok(arguments) => return Some(Verdict::Edit { arguments }),
+                        Err(why) => format!("That is not JSON: {why}\n{CHOICES}"),
+                    },
                     _ => CHOICES.into(),
                 };
             }

@@ -17,6 +17,8 @@ pub struct Finished {
     pub stdout: Captured,
     /// Its standard error.
     pub stderr: Captured,
+    /// What was done about the protected paths that it made in a sandbox, in words for a model.
+    pub set_aside: Vec<String>,
 }
 
 /// How a program ended.
@@ -29,6 +31,20 @@ pub enum Exit {
     Signal(i32),
     /// It was killed at its deadline.
     TimedOut,
+    /// It was killed in a sandbox, because it and its descendants took too much.
+    OverLimit(Limit),
+}
+
+/// A limit on all the processes of a sandboxed program together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// In bytes.
+    Memory(u64),
+    /// How many processes there may be at once.
+    Processes(usize),
+    /// How many threads.
+    Threads(u64),
 }
 
 /// One output stream. Past the limit, its middle is dropped and a marker says so.
@@ -48,17 +64,13 @@ impl Finished {
         let code = match self.exit {
             Exit::Code(0) => return Ok(self.stdout.text),
             Exit::TimedOut => Code::SkillTimeout,
-            Exit::Code(_) | Exit::Signal(_) => Code::SkillFailed,
+            Exit::Code(_) | Exit::Signal(_) | Exit::OverLimit(_) => Code::SkillFailed,
         };
         let said = [&self.stderr, &self.stdout]
             .into_iter()
             .map(|stream| stream.text.trim())
             .find(|text| !text.is_empty());
-        // Whole lines only, so that a secret is not cut in a way that hides it from scrubbing.
-        let end = said.map(|said| match text::tail(said, 2000) {
-            end if end.len() == said.len() => end,
-            end => end.split_once(char::is_whitespace).map_or("", |(_, rest)| rest),
-        });
+        let end = said.map(|said| text::ending(said, 2000));
         Err(Error::new(
             code,
             format!(
@@ -86,6 +98,15 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited with status {code}"),
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
             Self::TimedOut => f.write_str("ran out of time"),
+            Self::OverLimit(Limit::Memory(bytes)) => {
+                write!(f, "was killed for taking over {} MiB of memory", bytes >> 20)
+            }
+            Self::OverLimit(Limit::Processes(count)) => {
+                write!(f, "was killed for having over {count} processes")
+            }
+            Self::OverLimit(Limit::Threads(count)) => {
+                write!(f, "was killed for having over {count} threads")
+            }
         }
     }
 }

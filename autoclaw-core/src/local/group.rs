@@ -1,82 +1,146 @@
-//! Makes sure that a program's descendants end with it.
+//! Keeps a program's descendants within their limits, and makes sure that they end with it.
 
-use std::{collections::BTreeSet, process::Stdio};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
-use tokio::process::{Child, Command};
 
-use crate::error::{Error, Result};
+use super::{Limit, protection, scratch, tree::Tree, watchdog::Watchdog};
+use crate::error::Result;
 
-static LIVE: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+static LIVE: Mutex<BTreeMap<u32, Arc<Mutex<Tree>>>> = Mutex::new(BTreeMap::new());
 
-/// Waits for the end of its input, which comes however this process dies, and then kills a group.
-const WATCHDOG: &str = r#"read -r _; kill -s KILL -- "-${1:-$$}""#;
+/// Kills whatever has the marker `$1`, and then the group `$2` or else its own.
+const AFTER_OUR_DEATH: &str = r#"
+for file in $(grep -lzxF "AUTOCLAW_RUN=$1" /proc/[0-9]*/environ); do
+    file=${file#/proc/}
+    kill -s KILL "${file%/environ}"
+done
+kill -s KILL -- "-${2:-$$}""#;
 
-/// A process group. Dropping this kills all of it.
+/// Each thread takes memory in the kernel, and an id of which the machine has only so many.
+pub(super) const MAX_THREADS: u64 = 4096;
+
+/// What all the processes of a group may take together.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    pub(super) memory: u64,
+    pub(super) processes: usize,
+}
+
+/// A program and its descendants. Dropping this kills them all, and waits until they are gone.
 pub(crate) struct Group {
     pub(super) id: u32,
-    _watchdog: Option<Child>,
+    tree: Arc<Mutex<Tree>>,
+    /// The limit for which the group was killed.
+    breach: Arc<Mutex<Option<Limit>>>,
+    /// Dropping it ends the thread that holds the group to its limits.
+    supervisor: Option<mpsc::Sender<()>>,
+    _watchdog: Watchdog,
 }
 
 impl Group {
-    /// The group that `leader` leads.
-    pub(super) fn of(leader: &Child) -> Result<Self> {
-        Self::watched(leader.id())
+    /// The group that `leader` leads, or else an empty one for a program to join. Its programs have
+    /// `marker` in their environment. This blocks.
+    pub(super) fn new(leader: Option<u32>, marker: &str) -> Result<Self> {
+        let arguments = [marker.to_owned()].into_iter().chain(leader.map(|id| id.to_string()));
+        let watchdog = Watchdog::spawn(AFTER_OUR_DEATH, arguments)?;
+        let id = leader.or(watchdog.id()).unwrap_or_default();
+        let tree = Arc::new(Mutex::new(Tree::new(id, marker)));
+        LIVE.lock().insert(id, tree.clone());
+        Ok(Self { id, tree, breach: Arc::default(), supervisor: None, _watchdog: watchdog })
     }
 
-    /// A group for a program to join.
-    #[cfg(target_os = "linux")]
-    pub(super) fn empty() -> Result<Self> {
-        Self::watched(None)
+    /// Kills the group as soon as it is seen to take more than `allowance`.
+    ///
+    /// The kernel can hold a whole tree to a limit only in a cgroup, which few processes may make.
+    pub(super) fn supervise(&mut self, allowance: Allowance) -> Result<()> {
+        let (id, tree, breach) = (self.id, self.tree.clone(), self.breach.clone());
+        let (supervisor, ended) = mpsc::channel();
+        thread::Builder::new().name("autoclaw-limits".into()).spawn(move || {
+            let mut pause = Duration::from_millis(5);
+            while ended.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let tree = &mut *tree.lock();
+                let started = Instant::now();
+                tree.refresh();
+                if let Some(limit) = allowance.broken_by(tree) {
+                    *breach.lock() = Some(limit);
+                    return kill(id, tree);
+                }
+                // A large tree is dear to look at, and must not be left alone for long either.
+                pause = (started.elapsed() * 10)
+                    .clamp(Duration::from_millis(10), Duration::from_millis(50));
+            }
+        })?;
+        self.supervisor = Some(supervisor);
+        Ok(())
     }
 
-    fn watched(leader: Option<u32>) -> Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", WATCHDOG, "autoclaw-watchdog"]).args(leader.map(|id| id.to_string()));
-        command.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        #[cfg(unix)]
-        command.process_group(0);
-        let watchdog = cfg!(unix).then(|| command.kill_on_drop(true).spawn()).transpose();
-        let watchdog = watchdog.map_err(|error| Error::from(error).context("/bin/sh"))?;
-        let id = leader.or_else(|| watchdog.as_ref()?.id()).unwrap_or_default();
-        LIVE.lock().insert(id);
-        Ok(Self { id, _watchdog: watchdog })
+    /// Kills what is left, and says whether a limit was the end of the group. This blocks.
+    pub(super) fn end(self) -> Option<Limit> {
+        let breach = self.breach.clone();
+        drop(self);
+        *breach.lock()
+    }
+}
+
+impl Allowance {
+    fn broken_by(&self, tree: &Tree) -> Option<Limit> {
+        if tree.processes() > self.processes {
+            Some(Limit::Processes(self.processes))
+        } else if tree.threads() > MAX_THREADS {
+            Some(Limit::Threads(MAX_THREADS))
+        } else {
+            tree.holds_more_than(self.memory).then_some(Limit::Memory(self.memory))
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if LIVE.lock().remove(&self.id) {
-            kill(self.id);
-        }
+        self.supervisor.take();
+        kill(self.id, &mut self.tree.lock());
+        LIVE.lock().remove(&self.id);
     }
 }
 
-/// Kills every program that is still running, with its descendants.
+/// Kills every program that is still running, with its descendants. Then it sets aside the
+/// protected files that they made, and removes their temporary folders. This blocks.
 ///
-/// Without this call they end a moment after this process does.
+/// Call it last before the process exits. Without it, the same happens a moment afterwards.
 pub fn kill_all() {
-    std::mem::take(&mut *LIVE.lock()).into_iter().for_each(kill);
+    let live = LIVE.lock().clone();
+    live.into_iter().for_each(|(id, tree)| kill(id, &mut tree.lock()));
+    protection::finish_all();
+    scratch::remove_all();
 }
 
 #[cfg(unix)]
-fn kill(leader: u32) {
+fn kill(group: u32, tree: &mut Tree) {
     use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-    // A descendant may have a group of its own, as `timeout` makes. Linux says who they are.
-    let (mut family, mut looked_at) = (vec![leader], 0);
-    while let Some(parent) = family.get(looked_at) {
-        let children = std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"));
-        family.extend(
-            children.unwrap_or_default().split_whitespace().filter_map(|id| id.parse::<u32>().ok()),
-        );
-        looked_at += 1;
+    /// A process that waits for a disk cannot be killed until that answers.
+    const PATIENCE: Duration = Duration::from_secs(2);
+
+    let pid = |id: u32| Pid::from_raw(id.try_into().ok()?);
+    let started = Instant::now();
+    loop {
+        // First, while parents still lead to their children.
+        tree.refresh();
+        // These fail for whatever has ended already.
+        let _ = pid(group).map(|group| kill_process_group(group, Signal::KILL));
+        let running = tree.running().filter_map(pid);
+        let killed = running.filter(|one| kill_process(*one, Signal::KILL).is_ok()).count();
+        if killed == 0 || started.elapsed() > PATIENCE {
+            return;
+        }
+        thread::sleep(Duration::from_micros(500));
     }
-    let mut family = family.into_iter().filter_map(|id| Pid::from_raw(id.try_into().ok()?));
-    // These fail for whatever has ended already.
-    let _ = family.next().map(|leader| kill_process_group(leader, Signal::KILL));
-    family.for_each(|descendant| _ = kill_process(descendant, Signal::KILL));
 }
 
 /// Without process groups, only the child itself is killed, when it is dropped.
 #[cfg(not(unix))]
-fn kill(_leader: u32) {}
+fn kill(_group: u32, _tree: &mut Tree) {}

@@ -19,14 +19,26 @@
 mod capture;
 mod group;
 mod process;
+mod protection;
+mod resolved;
 mod sandbox;
+mod scratch;
+mod sources;
+mod tree;
+mod watchdog;
 mod workspace;
 
-pub use capture::{Captured, Exit, Finished};
+pub use capture::{Captured, Exit, Finished, Limit};
 #[cfg(feature = "mcp")]
 pub(crate) use group::Group;
 pub use group::kill_all;
 pub use process::{Invocation, Process};
-pub(crate) use sandbox::private_scratch;
+pub(crate) use protection::is_secret;
+pub use resolved::Resolved;
+pub(crate) use sandbox::Cell;
 pub use sandbox::{Automatic, Bubblewrap, Confinement, Landlock, Sandbox, Unconfined};
-pub use workspace::{Resolved, Workspace};
+pub(crate) use scratch::Scratch;
+pub(crate) use sources::guard_folder;
+pub use workspace::Workspace;
+
+pub use crate::trust::Class;

@@ -17,10 +17,18 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Exit, Finished, capture::Capture, group::Group};
+use super::{
+    Exit, Finished,
+    capture::Capture,
+    group::{Allowance, Group},
+    tree::MARKER,
+};
 use crate::{
+    background::unblock,
     error::{Code, Error, Result},
-    skill::search_path,
+    skill::{whole_search_path, without_exposed},
+    state::SessionId,
+    trust,
 };
 
 /// What any program needs in order to behave normally, and no secret.
@@ -50,8 +58,11 @@ const DESKTOP_VARIABLES: [&str; 6] = [
 
 /// A program to run. Its arguments never pass through a shell.
 ///
-/// It inherits only `PATH` (the [`search_path`]), `HOME`, the locale and the like. Anything else
-/// has to be given with [`env`](Self::env).
+/// It inherits only `PATH` (the [`search_path`](crate::skill::search_path)), `HOME`, the locale and
+/// the like. Anything else has to be given with [`env`](Self::env).
+///
+/// Outside a sandbox it is never taken from where a model can write, and no such folder is on its
+/// `PATH`. To run a program of the workspace, [guard](super::Workspace::guard) it.
 #[derive(Clone)]
 #[must_use = "call `run` or `launch`"]
 pub struct Process(pub(super) Invocation);
@@ -77,6 +88,15 @@ pub struct Invocation {
     /// Who is shown its output as it comes.
     pub watcher: Option<Watcher>,
     is_timeout_given: bool,
+    /// What it may take. It is set once one of our sandboxes has prepared the program.
+    pub(super) allowance: Option<Allowance>,
+}
+
+/// The absolute paths of a program and of its folder, and the environment that is safe for it.
+pub(super) struct Located {
+    pub(super) program: PathBuf,
+    pub(super) folder: PathBuf,
+    variables: BTreeMap<OsString, OsString>,
 }
 
 type Watcher = Arc<dyn Fn(&[u8]) + Send + Sync>;
@@ -89,13 +109,14 @@ impl Process {
             arguments: Vec::new(),
             folder: folder.into(),
             variables: inherited(&PLAIN_VARIABLES)
-                .chain([("PATH".into(), search_path())])
+                .chain([("PATH".into(), whole_search_path())])
                 .collect(),
             input: Vec::new(),
             timeout: Duration::from_secs(60),
             max_output: 1 << 20,
             watcher: None,
             is_timeout_given: false,
+            allowance: None,
         })
     }
 
@@ -159,8 +180,8 @@ impl Process {
 
     /// Runs the program to its end. It is an error only if the program cannot be started.
     ///
-    /// Its whole process group is killed when it exits, at the deadline, if this future is dropped,
-    /// or if this process dies.
+    /// Its descendants are killed when it exits, at the deadline, if this future is dropped, or if
+    /// this process dies.
     pub async fn run(self) -> Result<Finished> {
         let (child, group) = self.spawn().await?;
         self.watch(child, group).await
@@ -168,12 +189,16 @@ impl Process {
 
     /// Starts the program with pipes for all three streams.
     pub(crate) async fn spawn(&self) -> Result<(Child, Group)> {
-        let child =
-            self.command().await?.spawn().map_err(|error| self.not_started(error.into()))?;
-        Group::of(&child).map(|group| (child, group))
+        let marker = SessionId::random();
+        let spawned = self.command().await?.env(MARKER, marker.as_str()).spawn();
+        let child = spawned.map_err(|error| self.not_started(error.into()))?;
+        Group::new(child.id(), marker.as_str()).map(|group| (child, group))
     }
 
-    pub(super) async fn watch(&self, mut child: Child, group: Group) -> Result<Finished> {
+    pub(super) async fn watch(&self, mut child: Child, mut group: Group) -> Result<Finished> {
+        if let Some(allowance) = self.0.allowance {
+            group.supervise(allowance)?;
+        }
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut stdout, mut stderr) =
             (Capture::new(self.0.max_output), Capture::new(self.0.max_output));
@@ -189,14 +214,23 @@ impl Process {
                 status = &mut waiting => (status, false),
                 _ = &mut streams => (waiting.await, true),
             };
-            drop(group);
+            let breach = unblock(move || Ok(group.end())).await?;
             if !drained {
-                // A descendant that has left the group may hold the pipes open for ever.
+                // A descendant that was not found may hold the pipes open for ever.
                 let _ = timeout(Duration::from_millis(500), streams).await;
             }
-            status.map_or(Ok(Exit::TimedOut), |status| status.map(Exit::from))?
+            match (breach, status) {
+                (Some(limit), _) => Exit::OverLimit(limit),
+                (None, Ok(status)) => status?.into(),
+                (None, Err(_)) => Exit::TimedOut,
+            }
         };
-        Ok(Finished { exit, stdout: stdout.finish(), stderr: stderr.finish() })
+        Ok(Finished {
+            exit,
+            stdout: stdout.finish(),
+            stderr: stderr.finish(),
+            set_aside: Vec::new(),
+        })
     }
 
     /// Starts a desktop program that goes on after this process has ended, and returns its id.
@@ -233,9 +267,9 @@ impl Process {
 
     /// The command, with its program found, pipes, and its own process group.
     pub(super) async fn command(&self) -> Result<Command> {
-        let (program, folder) = self.locate().await?;
+        let Located { program, folder, variables } = self.locate().await?;
         let mut command = Command::new(program);
-        command.args(&self.0.arguments).current_dir(folder).env_clear().envs(&self.0.variables);
+        command.args(&self.0.arguments).current_dir(folder).env_clear().envs(variables);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -246,28 +280,56 @@ impl Process {
         Ok(command)
     }
 
-    /// The absolute paths of the program and of the folder.
-    pub(super) async fn locate(&self) -> Result<(PathBuf, PathBuf)> {
-        let (program, folder) = (self.0.program.clone(), std::path::absolute(&self.0.folder)?);
-        let path = self.0.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-        let locate = move || {
-            if !folder.is_dir() {
-                return Err(Error::new(
-                    Code::NotFound,
-                    format!("there is no folder {}", folder.display()),
-                ));
-            }
-            let found = which::which_in(program, Some(&path), &folder).map_err(|_| {
-                Error::new(Code::MissingRequirement, "it is missing, or not executable")
-                    .with_hint(format!("It was looked for in PATH={}", path.display()))
-            });
-            found.map(|program| (program, folder))
-        };
-        blocking::unblock(locate).await.map_err(|error| self.not_started(error))
+    pub(super) async fn locate(&self) -> Result<Located> {
+        let program = self.0.program.clone();
+        let folder = std::path::absolute(&self.0.folder)?;
+        let variables = self.0.variables.clone();
+        let is_confined = self.0.allowance.is_some();
+        let locate = move || Located::new(&program, folder, variables, is_confined);
+        unblock(locate).await.map_err(|error| self.not_started(error))
     }
 
     fn not_started(&self, error: Error) -> Error {
         error.context(format_args!("`{}` did not start", self.0.program.display()))
+    }
+}
+
+impl Located {
+    /// This blocks.
+    pub(super) fn new(
+        program: &OsStr,
+        folder: PathBuf,
+        mut variables: BTreeMap<OsString, OsString>,
+        is_confined: bool,
+    ) -> Result<Self> {
+        if !folder.is_dir() {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no folder {}", folder.display()),
+            ));
+        }
+        let whole_path = variables.remove(OsStr::new("PATH")).unwrap_or_default();
+        let path = if is_confined { whole_path.clone() } else { without_exposed(&whole_path) };
+        let found = which::which_in(program, Some(&path), &folder)
+            .or_else(|_| which::which_in(program, Some(&whole_path), &folder))
+            .map_err(|_| {
+                Error::new(Code::MissingRequirement, "it is missing, or not executable")
+                    .with_hint(format!("It was looked for in PATH={}", path.display()))
+            })?;
+        if !is_confined {
+            if trust::exposure(&found).is_some() {
+                let message = format!("a model can change {}", found.display());
+                return Err(Error::new(Code::PermissionDenied, message).with_hint(
+                    "Run it in a sandbox, keep it outside the workspace, or use `Workspace::guard`.",
+                ));
+            }
+            let home = variables.get(OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
+            if trust::exposure(&home.join(".local/lib")).is_some() {
+                variables.insert("PYTHONNOUSERSITE".into(), "1".into());
+            }
+        }
+        variables.insert("PATH".into(), path);
+        Ok(Self { program: found, folder, variables })
     }
 }
 

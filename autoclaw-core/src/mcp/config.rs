@@ -109,7 +109,8 @@ impl Connection {
         self.header("Authorization", format!("Bearer {token}"))
     }
 
-    /// Offers the model only these tools, by the server's own names. `resources` is one of them.
+    /// Offers the model only these tools, by the server's own names or by patterns such as
+    /// `get_*`. `resources` is one of them.
     pub fn only(self, tools: Names<'_>) -> Self {
         Self { only: Some(owned(tools)), ..self }
     }
@@ -139,8 +140,10 @@ impl Connection {
         Self { call_timeout, ..self }
     }
 
-    pub(super) fn offers(&self, tool: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| only.contains(tool)) && !self.except.contains(tool)
+    pub(super) fn offers(&self, server: &str, tool: &str) -> bool {
+        let is_among =
+            |names: &BTreeSet<String>| names.iter().any(|name| names_tool(name, server, tool));
+        self.only.as_ref().is_none_or(is_among) && !is_among(&self.except)
     }
 
     /// The settings whose names say that they are secret, and the passwords in URLs.
@@ -170,6 +173,15 @@ impl Connection {
         error.rewrite(|text| secrets.scrub(text));
         error
     }
+}
+
+/// Whether the user's `name` stands for `tool`: as the server calls it, as the model does, or as a
+/// pattern such as `delete_*`.
+pub(super) fn names_tool(name: &str, server: &str, tool: &str) -> bool {
+    let matches = |pattern: globset::Glob| pattern.compile_matcher().is_match(tool);
+    name == tool
+        || name == super::tool_name(server, tool)
+        || name.contains('*') && globset::Glob::new(name).is_ok_and(matches)
 }
 
 fn names_a_secret(name: &str) -> bool {

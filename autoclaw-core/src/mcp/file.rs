@@ -1,7 +1,7 @@
 //! Reads the `mcpServers` JSON that MCP hosts share.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     path::{Path, PathBuf},
     str::FromStr,
@@ -15,14 +15,48 @@ use super::{Config, Connection, config::Target};
 use crate::{
     error::{Code, Error, Result},
     home::expand_home,
+    trust::{self, Use},
     yaml,
 };
+
+/// The keys under which hosts list the only tools to offer, and the tools not to offer.
+const ONLY: [&str; 5] = ["allowedTools", "allowTools", "enabledTools", "includeTools", "tools"];
+const EXCEPT: [&str; 6] = [
+    "disabledTools",
+    "disallowedTools",
+    "blockedTools",
+    "deniedTools",
+    "excludeTools",
+    "excludedTools",
+];
+const READ_ONLY: [&str; 1] = ["readOnlyTools"];
+const APPROVED: [&str; 2] = ["autoApprove", "alwaysAllow"];
+const SWITCHES: [&str; 2] = ["disabled", "enabled"];
+/// A key with one of these in it may be there to keep a tool from running.
+const RESTRICTING: [&str; 15] = [
+    "allow",
+    "approv",
+    "blacklist",
+    "block",
+    "confirm",
+    "deni",
+    "deny",
+    "disab",
+    "enab",
+    "exclu",
+    "filter",
+    "includ",
+    "permi",
+    "tool",
+    "whitelist",
+];
 
 impl Config {
     /// Reads a file of `mcpServers`. A relative `cwd` starts at the file's folder.
     pub async fn load(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        blocking::unblock(move || {
+        crate::background::unblock(move || {
+            trust::note(&path, Use::Code);
             let folder = path.parent().unwrap_or(Path::new(""));
             let config = yaml::read_text(&path).and_then(|text| parse(&text, folder));
             config.map_err(|error| error.context(path.display()))
@@ -47,25 +81,50 @@ fn parse(text: &str, folder: &Path) -> Result<Config> {
     let servers: BTreeMap<String, Value> = Fields(&json)
         .get(&["mcpServers", "servers"])?
         .ok_or_else(|| Error::config("there is no `mcpServers` object"))?;
+    // A host's own settings stand beside its servers, and may be what holds their tools back.
+    let host_rules = Fields(&json).refuse_unknown_restrictions(&[]);
     let entry = |(name, entry): (String, Value)| {
-        Some((name, connection(&Fields(&entry), folder).transpose()?))
+        let connection = connection(&Fields(&entry), folder).transpose()?.and_then(|connection| {
+            let asks_first = connection.approved.is_empty() && connection.read_only.is_empty();
+            if asks_first { Ok(connection) } else { host_rules.clone().map(|()| connection) }
+        });
+        Some((name, connection))
     };
     Ok(Config { servers: servers.into_iter().filter_map(entry).collect() })
 }
 
 /// An object whose keys are read in any case, with or without `_` and `-`. Other hosts' keys are
-/// ignored.
+/// ignored, unless they may restrict something.
 struct Fields<'a>(&'a Value);
 
 impl Fields<'_> {
     fn get<T: DeserializeOwned>(&self, names: &[&str]) -> Result<Option<T>> {
         let fields = self.0.as_object().ok_or_else(|| Error::config("it is not an object"))?;
-        let is = |key: &str, name: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case(name);
-        let found = fields.iter().find(|(key, _)| names.iter().any(|name| is(key, name)));
+        let found = fields.iter().find(|(key, _)| is_among(key, names));
         let Some((key, value)) = found else { return Ok(None) };
         // serde's own message would quote the value, which may be a secret.
         serde_json::from_value(value.clone())
             .map_err(|_| Error::config(format!("`{key}` has the wrong type")))
+    }
+
+    /// The list of tools under each of `names` that is there.
+    fn lists(&self, names: &[&str]) -> Result<Vec<BTreeSet<String>>> {
+        names.iter().filter_map(|name| self.get(&[name]).transpose()).collect()
+    }
+
+    fn refuse_unknown_restrictions(&self, known: &[&str]) -> Result<()> {
+        let may_restrict = |key: &&String| {
+            let word = plain(key);
+            let is_slip = |name: &&str| strsim::osa_distance(&word, &plain(name)) <= 2;
+            RESTRICTING.iter().any(|part| word.contains(part)) && !word.contains("timeout")
+                || known.iter().any(is_slip)
+        };
+        let keys = self.0.as_object().into_iter().flat_map(|fields| fields.keys());
+        let Some(key) = keys.filter(|key| !is_among(key, known)).find(may_restrict) else {
+            return Ok(());
+        };
+        Err(Error::config(format!("the key `{key}` is not understood, and may restrict its tools"))
+            .with_hint("Use `allowedTools`, `disabledTools` or `disabled` in the server's entry, or remove the key."))
     }
 
     fn time(&self, name: &str, default: Duration) -> Result<Duration> {
@@ -77,11 +136,22 @@ impl Fields<'_> {
     }
 }
 
+fn plain(key: &str) -> String {
+    key.replace(['_', '-'], "").to_ascii_lowercase()
+}
+
+fn is_among(key: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| plain(name) == plain(key))
+}
+
 /// `None` if the server is disabled.
 fn connection(entry: &Fields<'_>, folder: &Path) -> Result<Option<Connection>> {
     if entry.get(&["disabled"])? == Some(true) || entry.get(&["enabled"])? == Some(false) {
         return Ok(None);
     }
+    entry.refuse_unknown_restrictions(
+        &[&ONLY[..], &EXCEPT, &READ_ONLY, &APPROVED, &SWITCHES].concat(),
+    )?;
     if entry
         .get::<String>(&["type", "transport"])?
         .is_some_and(|kind| kind.eq_ignore_ascii_case("sse"))
@@ -112,10 +182,10 @@ fn connection(entry: &Fields<'_>, folder: &Path) -> Result<Option<Connection>> {
             .into_iter()
             .map(|(name, value)| Ok((name, expand(&value)?)))
             .collect::<Result<_>>()?,
-        only: entry.get(&["allowedTools", "includeTools"])?,
-        except: entry.get(&["disabledTools", "excludeTools"])?.unwrap_or_default(),
-        read_only: entry.get(&["readOnlyTools"])?.unwrap_or_default(),
-        approved: entry.get(&["autoApprove", "alwaysAllow"])?.unwrap_or_default(),
+        only: entry.lists(&ONLY)?.into_iter().reduce(|all, more| &all & &more),
+        except: entry.lists(&EXCEPT)?.into_iter().flatten().collect(),
+        read_only: entry.get(&READ_ONLY)?.unwrap_or_default(),
+        approved: entry.get(&APPROVED)?.unwrap_or_default(),
         startup_timeout: entry.time("startupTimeout", defaults.startup_timeout)?,
         call_timeout: entry.time("callTimeout", defaults.call_timeout)?,
         ..defaults

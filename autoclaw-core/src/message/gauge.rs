@@ -71,6 +71,10 @@ impl Bulk {
         }
     }
 
+    pub(crate) fn images(self) -> u64 {
+        self.0[IMAGES]
+    }
+
     /// Text and images inside the markers that a chat template puts around a message.
     pub(crate) fn framed(text: &str, images: usize) -> Self {
         let mut bulk = Self::of_text(text);
@@ -106,6 +110,8 @@ impl Sum for Bulk {
 pub struct Gauge {
     costs: [f64; CLASSES],
     covariance: [[f64; CLASSES]; CLASSES],
+    /// What each image costs beyond anything that can be learnt as a rule.
+    pub(crate) image_surcharge: u64,
 }
 
 impl Default for Gauge {
@@ -114,6 +120,7 @@ impl Default for Gauge {
         Self {
             costs: PRIOR,
             covariance: array::from_fn(|row| array::from_fn(|column| variance(row, column))),
+            image_surcharge: 0,
         }
     }
 }
@@ -122,12 +129,16 @@ impl Gauge {
     /// The estimated tokens in `bulk`.
     pub fn tokens(&self, bulk: Bulk) -> u64 {
         dot(&self.costs, &bulk.0.map(|count| count as f64)).ceil() as u64
+            + self.image_surcharge * bulk.images()
     }
 
     /// Takes in that `bulk` really came to `tokens`. This is one step of a Kalman filter.
     pub(crate) fn learn(&mut self, bulk: Bulk, tokens: u64) {
         let counts = bulk.0.map(|count| count as f64);
-        let (expected, actual) = (dot(&self.costs, &counts), tokens as f64);
+        let (expected, actual) = (
+            dot(&self.costs, &counts),
+            tokens.saturating_sub(self.image_surcharge * bulk.images()) as f64,
+        );
         // Such a count says more about the server's bookkeeping than about its tokenizer.
         if actual < expected / 5.0 || actual > expected * 5.0 {
             return;

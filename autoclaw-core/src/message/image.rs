@@ -1,15 +1,20 @@
-use std::{fmt, sync::Arc};
+use std::{cell::RefCell, fmt, sync::Arc};
 
 use base64::Engine;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
 
 use crate::error::{Code, Error, Result};
 
 const MAX_BYTES: usize = 20 << 20;
 const MEDIA_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
+thread_local! {
+    /// The images that have been met so far, while a skill's output is being serialized.
+    static COLLECTED: RefCell<Option<Vec<Image>>> = const { RefCell::new(None) };
+}
+
 /// A picture for a model to look at.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct Image {
     media_type: String,
     base64: Arc<str>,
@@ -45,6 +50,39 @@ impl Image {
     /// The image as a `data:` URL.
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+
+    /// Runs `serialize`, during which each image writes a short note in place of its Base64.
+    /// Returns those images too.
+    pub(super) fn collect<T>(serialize: impl FnOnce() -> T) -> (T, Vec<Self>) {
+        /// Puts back what was there, even after a panic in a skill's own `Serialize`.
+        struct Outer(Option<Vec<Image>>);
+
+        impl Drop for Outer {
+            fn drop(&mut self) {
+                COLLECTED.set(self.0.take());
+            }
+        }
+
+        let _outer = Outer(COLLECTED.replace(Some(Vec::new())));
+        (serialize(), COLLECTED.take().unwrap_or_default())
+    }
+}
+
+impl Serialize for Image {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let number = COLLECTED.with_borrow_mut(|collected| {
+            let images = collected.as_mut()?;
+            images.push(self.clone());
+            Some(images.len())
+        });
+        if let Some(number) = number {
+            return serializer.serialize_str(&format!("[Image {number} is attached.]"));
+        }
+        let mut fields = serializer.serialize_struct("Image", 2)?;
+        fields.serialize_field("media_type", &self.media_type)?;
+        fields.serialize_field("base64", &self.base64)?;
+        fields.end()
     }
 }
 

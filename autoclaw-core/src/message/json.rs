@@ -3,15 +3,27 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::{numbers, text};
 use crate::error::{Code, Error, Result};
 
 /// Half of serde_json's own limit, so that a value stays readable inside an event or a request.
 const MAX_DEPTH: usize = 64;
 
-/// `value` as JSON with sorted keys.
+/// `value` as JSON with sorted keys. A number that would be rounded is refused.
 pub(crate) fn canonical(value: &(impl Serialize + ?Sized)) -> Result<Value> {
     // Going through text keeps `0.1_f32` as 0.1, which `to_value` would widen to 0.10000000149.
-    sorted(serde_json::from_slice(&serde_json::to_vec(value)?)?)
+    exact(&serde_json::to_string(value)?)
+}
+
+/// The value in `text`, with sorted keys. A number that would be rounded is refused.
+pub(crate) fn exact(text: &str) -> Result<Value> {
+    match numbers::first_inexact(text) {
+        None => sorted(serde_json::from_str(text)?),
+        Some(number) => {
+            let message = format!("the number {} has too many digits", text::excerpt(number, 60));
+            Err(Error::new(Code::InvalidInput, message).with_hint("Keep it as a string."))
+        }
+    }
 }
 
 pub(crate) fn sorted(mut value: Value) -> Result<Value> {

@@ -4,6 +4,7 @@ mod gauge;
 mod history;
 mod image;
 pub(crate) mod json;
+pub(crate) mod numbers;
 mod output;
 mod printable;
 mod response;
@@ -17,8 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use gauge::{Bulk, Gauge};
 pub use history::{Entry, Handle, History};
 pub use image::Image;
+pub use numbers::parse_json;
 pub use output::Output;
-pub use printable::printable;
+pub use printable::{is_invisible, printable, visible};
 pub use response::{Finish, Part, Reasoning, Response, Seal, Usage};
 pub use tool::{Prompt, Route, ToolCall, ToolMode, ToolResult, ToolSpec};
 

@@ -3,8 +3,8 @@ use std::{any::Any, borrow::Cow};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Image, json};
-use crate::error::{Code, Error, Result};
+use super::{Image, json, parse_json};
+use crate::error::{Error, Result};
 
 /// What a skill returns: text or JSON, and perhaps images.
 ///
@@ -25,11 +25,16 @@ impl Output {
     }
 
     /// JSON, with its keys sorted so that equal values always give equal bytes.
+    ///
+    /// An [`Image`] anywhere inside is attached as a picture. A number that JSON would round becomes
+    /// a string of its exact digits.
     pub fn json(value: &(impl Serialize + ?Sized)) -> Result<Self> {
-        let value = json::canonical(value).map_err(|error| {
-            Error::new(Code::SkillFailed, error.message()).context("the output is not valid JSON")
+        let (text, images) = Image::collect(|| serde_json::to_string(value));
+        let value = text.and_then(|text| parse_json(&text)).map_err(Error::from);
+        let value = value.and_then(json::sorted).map_err(|error| {
+            Error::ran_but(format_args!("its output is not valid JSON: {}", error.message()))
         })?;
-        Ok(Self { value, images: Vec::new() })
+        Ok(Self { value, images })
     }
 
     /// Attaches an image.

@@ -12,9 +12,16 @@ pub(crate) fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
-/// `text`, ending in an ellipsis if it is longer than `bytes`.
+/// `text`, ending in an ellipsis if it is longer than `bytes`. By that mark, scrubbing finds the
+/// start of a secret that was cut.
 pub(crate) fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes)).into() }
+}
+
+/// The end of `text`, after an ellipsis if it is longer than `bytes`.
+#[cfg(feature = "local")]
+pub(crate) fn ending(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("…{}", tail(text, bytes)).into() }
 }
 
 /// The candidate that `wrong` is most likely a slip for.

@@ -1,56 +1,16 @@
-use std::{
-    str::FromStr,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
+use super::placeholders;
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, NextCall, SkillCall, Turn},
     human::{Approval, Verdict},
     message::{Handle, Output},
     session::Event,
-    skill::{Definition, Effect},
+    skill::Permissions,
 };
-
-/// What an agent's skills may do without asking.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Permissions {
-    /// Only read-only skills run. The rest are denied.
-    ReadOnly,
-    /// Registered skills and the confined built-ins run. Those that are marked `approval`, MCP
-    /// tools and unconfined code ask.
-    #[default]
-    Workspace,
-    /// Everything runs. A person is asked only where middleware demands it.
-    Full,
-}
-
-impl Permissions {
-    /// Whether a person has to approve a call to `skill`. It is an error if it may not run at all.
-    pub(crate) fn must_ask(self, skill: &Definition) -> Result<bool> {
-        if self == Self::ReadOnly && skill.effect != Effect::ReadOnly {
-            let message = format!("`{}` is not read-only, and this session is", skill.name);
-            return Err(Error::new(Code::PermissionDenied, message));
-        }
-        Ok(skill.approval && self != Self::Full)
-    }
-}
-
-impl FromStr for Permissions {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let wrong = |_| {
-            Error::config(format!("the permissions are read-only, workspace or full, not `{text}`"))
-        };
-        serde_json::from_value(text.into()).map_err(wrong)
-    }
-}
 
 /// Applies the permissions, and asks a person where it has to. It is the innermost middleware.
 #[derive(Clone, Copy, Debug)]
@@ -86,29 +46,47 @@ impl Middleware for Approvals {
         mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
-        let must_ask = self.permissions.must_ask(call.skill().definition())?;
-        let own = must_ask.then_some("the skill needs approval");
+        call.restrict(self.permissions);
+        let is_marked = call.permissions().must_ask(call.skill().definition())?;
+        if !call.is_verbatim() {
+            placeholders::refuse(call.skill(), call.arguments(), &turn.secrets())?;
+        }
+        let concern = call.concern().await?;
+        let reasons = [
+            call.approval().or(is_marked.then_some("the skill needs approval")),
+            concern.as_deref().filter(|_| call.permissions() != Permissions::Full),
+        ];
+        let reasons: Vec<_> = reasons.into_iter().flatten().collect();
         // Once a person has been asked, their word counts, even if the rules have been relaxed
         // since.
         let asked = turn.view().pending_call(call.handle()).and_then(|open| open.approval.clone());
-        let earlier = asked.as_ref().map(|asked| asked.reason.as_str());
-        let Some(reason) = call.approval().or(own).or(earlier) else { return next.run(call).await };
+        let reason = match asked {
+            _ if !reasons.is_empty() => reasons.join(", and "),
+            Some(asked) => asked.reason,
+            None => return next.run(call.approved_despite(concern)).await,
+        };
         let approval = Approval {
             call: call.handle(),
             skill: call.name().into(),
             arguments: call.arguments().clone(),
-            reason: reason.into(),
+            reason,
+            by_skill: concern.is_some(),
         };
-        match verdict(self, turn, &call, approval).await? {
-            Verdict::Allow | Verdict::AllowForSession => {}
-            Verdict::Edit { arguments } => call.set_arguments(arguments)?,
+        let concern = match verdict(self, turn, &call, approval).await? {
+            Verdict::Allow | Verdict::AllowForSession => concern,
+            Verdict::Edit { arguments } => {
+                call.set_arguments(arguments)?;
+                // The person may have started from what the log shows.
+                placeholders::refuse(call.skill(), call.arguments(), &turn.secrets())?;
+                call.concern().await?
+            }
             Verdict::Later => return Err(call.wait()),
             Verdict::Deny { reason } => {
                 let message = format!("`{}` was not approved: {reason}", call.name());
                 return Err(Error::new(Code::PermissionDenied, message));
             }
-        }
-        next.run(call).await
+        };
+        next.run(call.approved_despite(concern)).await
     }
 }
 
@@ -121,10 +99,10 @@ async fn verdict(
     let handle = call.handle();
     let asked = Event::ApprovalAsked(approval.clone());
     // A logged permission holds only for the very arguments that the person was shown.
-    let earlier = turn.view().pending_call(handle).and_then(|open| {
-        let logged = Event::ApprovalAsked(open.approval.clone()?);
+    let earlier = turn.open_call(handle)?.and_then(|open| {
+        let logged = Event::ApprovalAsked(open.approval?);
         let is_denied = matches!(open.verdict, Some(Verdict::Deny { .. }));
-        (is_denied || logged == turn.scrubbed(asked.clone())).then(|| open.verdict.clone())
+        (is_denied || logged == turn.scrubbed(asked.clone())).then_some(open.verdict)
     });
     let each_time = call.skill().definition().approval_each_time;
     match earlier {

@@ -1,5 +1,6 @@
 use async_trait::async_trait;
 
+use super::quota::TenantQuotaSpent;
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, ModelCall, NextRequest, Turn},
@@ -16,6 +17,9 @@ pub(crate) struct Fallback(pub(crate) Vec<Model>);
 /// Whether another model could succeed. A request that is wrong would be wrong there too.
 fn is_unavailable(error: &Error) -> bool {
     use Code::*;
+    if error.is_caused_by::<TenantQuotaSpent>() {
+        return false;
+    }
     let unreachable = matches!(error.code(), NetworkTimeout | NetworkUnreachable | SslCertificate);
     unreachable
         || matches!(

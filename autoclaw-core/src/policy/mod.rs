@@ -4,15 +4,19 @@ mod answer;
 mod approval;
 mod budget;
 mod fallback;
+pub(crate) mod placeholders;
 mod quota;
+mod repair;
 mod repeat;
 mod retry;
 
 pub(crate) use answer::{AnswerCheck, read_answer};
 pub(crate) use approval::Approvals;
-pub use approval::Permissions;
 pub use budget::Budget;
 pub(crate) use fallback::Fallback;
 pub use quota::Quota;
+pub(crate) use repair::Repair;
 pub use repeat::RepeatGuard;
 pub use retry::Retry;
+
+pub use crate::skill::Permissions;

@@ -29,6 +29,11 @@ pub struct Quota {
     tokens: Option<u64>,
 }
 
+/// Tells the tenant's own quota from a provider's, since no other model can help with it.
+#[derive(Debug, thiserror::Error)]
+#[error("the tenant's quota is spent")]
+pub(super) struct TenantQuotaSpent;
+
 impl Quota {
     /// No limits yet, over periods of this length in whole seconds, counted from 1970 in UTC.
     pub fn per(period: Duration) -> Self {
@@ -73,9 +78,8 @@ impl Middleware for Quota {
             if total - amount.min(total) >= limit {
                 let message =
                     format!("the quota of {limit} {what} in {} seconds is spent", self.seconds);
-                return Err(
-                    Error::new(Code::Quota, message).with_retry_after(Duration::from_secs(left))
-                );
+                let error = Error::new(Code::Quota, message).with_source(TenantQuotaSpent);
+                return Err(error.with_retry_after(Duration::from_secs(left)));
             }
         }
         let response = next.run(call).await?;

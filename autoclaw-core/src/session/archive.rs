@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use super::{Event, Log, Record, Store, Transcript, View};
 use crate::{
     error::{Code, Error, Result},
-    state::{SessionId, SessionKey, Tenant},
+    state::{Redactions, SessionId, SessionKey, Tenant},
 };
 
 /// One tenant's stored sessions, for everything but running them.
@@ -39,7 +39,7 @@ impl Archive {
     }
 
     /// A session as a transcript. `Session::transcript` adds the agent's policy, and scrubs its
-    /// secrets from the user's own words too.
+    /// secrets from the system prompt and the model's own words too.
     pub async fn export(&self, id: impl Into<SessionId>) -> Result<Transcript> {
         Ok(Transcript::new(
             self.records(id).await?.iter().map(|record| &record.event),
@@ -52,7 +52,8 @@ impl Archive {
         View::of(&transcript.events)?;
         let writer = fastrand::u32(..);
         let record = |(event, seq): (&Event, _)| {
-            Arc::new(Record { seq, at: 0, writer, timing: None, event: event.clone() })
+            let (event, redactions) = (event.clone(), Redactions::default());
+            Arc::new(Record { seq, at: 0, writer, timing: None, event, redactions })
         };
         self.create(id, transcript.events.iter().zip(0..).map(record).collect()).await
     }
@@ -109,6 +110,7 @@ impl Archive {
                 seq: last.seq + 1,
                 timing: None,
                 event: Event::TurnPaused,
+                redactions: Redactions::default(),
                 ..**last
             }));
         }

@@ -76,13 +76,40 @@ pub enum Edit {
         /// Which reply.
         handle: Handle,
     },
+    /// Replaces the arguments of one of a reply's calls.
+    ShortenCall {
+        /// Which reply.
+        handle: Handle,
+        /// Which of its calls, from 0.
+        call: usize,
+        /// The new arguments, as a JSON object.
+        arguments: String,
+    },
+    /// Drops some of the images of a message or result.
+    LeaveOutImages {
+        /// Which one.
+        handle: Handle,
+        /// Which of its images, from 0.
+        positions: Vec<usize>,
+        /// What is added to its text.
+        note: String,
+    },
+    /// Undoes the last `LeaveOutImages` of a message or result, unless the model has replied since.
+    RestoreImages {
+        /// Which one.
+        handle: Handle,
+    },
 }
 
 impl Edit {
     /// The message or result that is changed.
     pub fn handle(&self) -> Handle {
         match self {
-            Self::Replace { handle, .. } | Self::DropReasoning { handle } => *handle,
+            Self::Replace { handle, .. }
+            | Self::DropReasoning { handle }
+            | Self::ShortenCall { handle, .. }
+            | Self::LeaveOutImages { handle, .. }
+            | Self::RestoreImages { handle } => *handle,
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     error::{Code, Error},
     human::{Answer, Approval, Question, Verdict},
     message::{Handle, Input, Note, Output, Prompt, Response, Route, json},
-    state::Values,
+    state::{Redactions, Values},
 };
 
 /// An [`Event`] in its place in the log. Clock values live here, and nowhere in the event.
@@ -26,6 +26,9 @@ pub struct Record {
     pub timing: Option<Timing>,
     /// What happened.
     pub event: Event,
+    /// Where secrets were taken out of the event.
+    #[serde(default, skip_serializing_if = "Redactions::is_empty")]
+    pub redactions: Redactions,
 }
 
 impl Record {
@@ -190,42 +193,6 @@ impl Event {
             | Self::CallStarted { call }
             | Self::Result(CallResult { call, .. }) => Some(*call),
             _ => None,
-        }
-    }
-
-    /// Applies `rewrite` to the text that came from skills, servers and middleware.
-    pub(crate) fn rewrite_outputs(&mut self, rewrite: &impl Fn(&mut String)) {
-        let values = |values: &mut Values| {
-            for (mut key, mut value) in std::mem::take(values) {
-                rewrite(&mut key);
-                json::rewrite_strings(&mut value, rewrite);
-                values.insert(key, value);
-            }
-        };
-        match self {
-            Self::Result(CallResult { arguments, result, state, .. }) => {
-                match result {
-                    Ok(output) => json::rewrite_strings(&mut output.value, rewrite),
-                    Err(error) => error.rewrite(rewrite),
-                }
-                arguments
-                    .iter_mut()
-                    .for_each(|arguments| json::rewrite_strings(arguments, rewrite));
-                values(state);
-            }
-            Self::State { writes } => values(writes),
-            Self::Note(note) => rewrite(&mut note.text),
-            Self::QuestionAsked(question) => {
-                question.options.iter_mut().chain([&mut question.text]).for_each(rewrite)
-            }
-            Self::ApprovalAsked(approval) => {
-                json::rewrite_strings(&mut approval.arguments, rewrite)
-            }
-            Self::RequestFailed { error, .. } | Self::TurnFailed { error } => {
-                error.rewrite(rewrite)
-            }
-            Self::Custom { data, .. } => json::rewrite_strings(data, rewrite),
-            _ => {}
         }
     }
 }

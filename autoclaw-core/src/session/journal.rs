@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Lease, Record, Snapshot, Store, Timing, View, store};
+use super::{Lease, Record, Scrubbed, Snapshot, Store, Timing, View, store};
 use crate::{error::Result, state::SessionKey};
 
 const PAGE: u64 = 512;
@@ -179,7 +179,7 @@ impl Journal {
     /// Each is checked against the view as it was before the batch.
     pub(crate) async fn append(
         &self,
-        events: impl IntoIterator<Item = Event> + Send,
+        events: impl IntoIterator<Item = Scrubbed> + Send,
         timing: Option<Timing>,
     ) -> Result<()> {
         let mut in_doubt = self.in_doubt.lock().await;
@@ -190,10 +190,10 @@ impl Journal {
         let at = self.now_ms();
         let records = {
             let view = self.log.view();
-            let record = |(mut event, seq)| {
+            let record = |(Scrubbed { mut event, redactions }, seq)| {
                 super::event::normalize(&mut event)?;
-                view.check(&event)
-                    .map(|()| Arc::new(Record { seq, at, writer: self.writer, timing, event }))
+                view.check(&event)?;
+                Ok(Arc::new(Record { seq, at, writer: self.writer, timing, event, redactions }))
             };
             events.into_iter().zip(view.len()..).map(record).collect::<Result<Vec<_>>>()?
         };

@@ -15,6 +15,7 @@ mod open;
 mod postgres;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod rows;
+pub(crate) mod scrubbed;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
@@ -30,6 +31,7 @@ pub use memory::MemoryStore;
 pub use open::open_store;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresOptions, PostgresStore};
+pub(crate) use scrubbed::Scrubbed;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::{Lease, Snapshot, Store};

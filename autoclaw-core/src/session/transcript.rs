@@ -130,13 +130,25 @@ impl Transcript {
     /// Reads a file of at most 512 MiB. Damage is an error that names its line.
     pub async fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        blocking::unblock(move || read(&path).map_err(|error| error.context(path.display()))).await
+        crate::background::unblock(move || {
+            read(&path).map_err(|error| error.context(path.display()))
+        })
+        .await
+    }
+
+    /// Fails if [`save`](Self::save) could not write to `path`, so that no turn is run in vain.
+    pub async fn check_destination(path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref().to_owned();
+        crate::background::unblock(move || {
+            draft_for(&path).map(drop).map_err(|error| error.context(path.display()))
+        })
+        .await
     }
 
     /// Writes the file whole or not at all, and makes its folder if need be.
     pub async fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, text) = (path.as_ref().to_owned(), self.to_string());
-        blocking::unblock(move || {
+        crate::background::unblock(move || {
             write(&path, &text).map_err(|error| error.context(path.display()))
         })
         .await
@@ -161,14 +173,29 @@ fn read(path: &Path) -> Result<Transcript> {
     std::fs::read_to_string(path)?.parse()
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
+/// An empty file that can take the place of `path`.
+fn draft_for(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let is_folders_name = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    if is_folders_name || path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(Error::new(Code::InvalidInput, "it is not a regular file"));
+    }
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    // A name that is too long shows only when it is used.
+    if let Err(error) = path.symlink_metadata()
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        return Err(error.into());
+    }
+    Ok(tempfile::NamedTempFile::new_in(folder)?)
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let mut file = draft_for(path)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
-    file.persist(&path).map_err(std::io::Error::from)?;
+    file.persist(path).map_err(std::io::Error::from)?;
     Ok(())
 }
 

@@ -2,7 +2,7 @@ use std::{any::Any, fmt, sync::Arc, time::SystemTime};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Definition, Effect, isolate::Deadline};
+use super::{Definition, Effect, Permissions, isolate::Deadline};
 use crate::{
     error::{Code, Error, Result},
     human::{Answer, Human, Nobody, Question},
@@ -36,6 +36,12 @@ pub(crate) struct CallScope {
     pub(crate) host: Option<Arc<dyn Any + Send + Sync>>,
     /// The skill that runs, and its deadline.
     pub(crate) running: Option<(Arc<Definition>, Deadline)>,
+    /// The most that the call, and any agent to which it delegates, may do.
+    pub(crate) permissions: Permissions,
+    /// The skill's own concern about this call, if that has been approved.
+    pub(crate) approved: Option<String>,
+    /// Whether no model reads the result as it is returned, so that only the log's copy is scrubbed.
+    pub(crate) is_verbatim: bool,
 }
 
 impl<D> Context<D> {
@@ -118,6 +124,15 @@ impl<D> Context<D> {
         answer.ok_or_else(unanswered)
     }
 
+    /// Whether the call has been approved for `reason`, which the skill gave through
+    /// [`DynSkill::approval_when`](super::DynSkill::approval_when).
+    ///
+    /// The world can change while a person decides. So work the reason out again just before
+    /// acting, and check it here.
+    pub fn is_approved(&self, reason: &str) -> bool {
+        self.call.approved.as_deref() == Some(reason)
+    }
+
     /// Replaces the dependency, for calling `execute` directly in a test.
     pub fn with_deps<E>(self, deps: impl Into<Arc<E>>) -> Context<E> {
         Context { call: self.call, deps: deps.into() }
@@ -169,6 +184,9 @@ impl Default for Context {
             progress: Arc::new(drop),
             host: None,
             running: None,
+            permissions: Permissions::Full,
+            approved: None,
+            is_verbatim: false,
         })
     }
 }

@@ -20,6 +20,9 @@ const MAX_OUTPUT_BYTES: usize = 64 << 20;
 /// A skill's code, which takes arguments that have been validated.
 pub type Handler = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
 
+type Concern =
+    Arc<dyn Fn(&Value, &Context) -> BoxFuture<'static, Result<Option<String>>> + Send + Sync>;
+
 /// A skill with its type erased: a [`Definition`], a [`Schema`] and something to run.
 ///
 /// ```
@@ -44,6 +47,9 @@ pub struct DynSkill {
     definition: Arc<Definition>,
     schema: Schema,
     handler: Handler,
+    concern: Option<Concern>,
+    /// Secrets that it holds itself, such as the token of its MCP server.
+    secrets: Option<Arc<Secrets>>,
 }
 
 impl DynSkill {
@@ -84,7 +90,7 @@ impl DynSkill {
         let schema = schema
             .and_then(Schema::for_arguments)
             .map_err(|error| error.context(format_args!("skill `{}`", definition.name)))?;
-        Ok(Self { definition: Arc::new(definition), schema, handler })
+        Ok(Self { definition: Arc::new(definition), schema, handler, concern: None, secrets: None })
     }
 
     /// The same skill, with `run` in place of its code. Arguments are still validated and parsed.
@@ -127,6 +133,48 @@ impl DynSkill {
     pub fn with_definition(mut self, change: impl FnOnce(&mut Definition)) -> Self {
         change(Arc::make_mut(&mut self.definition));
         self
+    }
+
+    /// The same skill, for which a person is asked whenever `concern` gives a reason. The reason
+    /// completes "You are asked because …". Under full permissions nobody is asked.
+    #[must_use]
+    pub fn approval_when<F>(
+        self,
+        concern: impl Fn(&Value, &Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<String>>> + Send + 'static,
+    {
+        let concern: Concern = Arc::new(move |arguments, cx| concern(arguments, cx).boxed());
+        Self { concern: Some(concern), ..self }
+    }
+
+    /// Whether [`approval_when`](Self::approval_when) makes some of its calls ask.
+    pub fn sometimes_asks(&self) -> bool {
+        self.concern.is_some()
+    }
+
+    /// The skill's own reason to have this call approved, if it has one.
+    pub(crate) async fn concern(&self, arguments: &Value, cx: &Context) -> Result<Option<String>> {
+        match &self.concern {
+            Some(concern) => concern(arguments, cx).await,
+            None => Ok(None),
+        }
+    }
+
+    #[cfg(any(feature = "mcp", feature = "workflow"))]
+    pub(crate) fn holding(self, secrets: Arc<Secrets>) -> Self {
+        Self { secrets: Some(secrets), ..self }
+    }
+
+    /// Adds the secrets that the skill declares or holds.
+    pub(crate) fn add_secrets(&self, known: &mut Secrets) {
+        for name in &self.definition.env {
+            known.adopt_variable(name);
+        }
+        if let Some(own) = &self.secrets {
+            known.also_scrub(own);
+        }
     }
 
     /// The name that the model calls.
@@ -184,9 +232,10 @@ impl DynSkill {
 
     /// Runs the skill on validated arguments.
     pub(crate) async fn run(&self, arguments: Value, mut cx: Context) -> Result<Output> {
-        for name in &self.definition.env {
-            Arc::make_mut(&mut cx.call.secrets).adopt_variable(name);
+        if !self.definition.env.is_empty() || self.secrets.is_some() {
+            self.add_secrets(Arc::make_mut(&mut cx.call.secrets));
         }
+        let is_verbatim = cx.call.is_verbatim;
         let (deadline, cancel) =
             (Deadline::new(self.definition.timeout), cx.call.cancel.child_token());
         cx.call.running = Some((self.definition.clone(), deadline.clone()));
@@ -206,7 +255,9 @@ impl DynSkill {
         if result.is_err() {
             state.roll_back(before);
         }
-        scrub(&mut result, &secrets);
+        if result.is_err() || !is_verbatim {
+            scrub(&mut result, &secrets);
+        }
         result
     }
 
@@ -250,10 +301,9 @@ fn bounded(output: Output) -> Result<Output> {
     let images: usize = output.images.iter().map(|image| image.base64().len()).sum();
     match output.to_text().len() + images {
         0..=MAX_OUTPUT_BYTES => Ok(output),
-        size => Err(Error::new(
-            Code::SkillFailed,
-            format!("the skill ran, but its output of {size} bytes is over the limit of 64 MiB"),
-        )),
+        size => Err(Error::ran_but(format_args!(
+            "its output of {size} bytes is over the limit of 64 MiB"
+        ))),
     }
 }
 

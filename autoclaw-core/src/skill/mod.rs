@@ -6,6 +6,7 @@ mod context;
 mod definition;
 mod dynamic;
 mod isolate;
+mod permissions;
 mod registry;
 mod requirements;
 mod schema;
@@ -21,10 +22,14 @@ pub use definition::{Definition, Effect};
 pub(crate) use dynamic::outcome_unknown;
 pub use dynamic::{DynSkill, Handler};
 pub(crate) use isolate::panic_message;
+pub use permissions::Permissions;
 pub use registry::Skills;
 pub use requirements::{find_program, search_path};
+#[cfg(feature = "local")]
+pub(crate) use requirements::{whole_search_path, without_exposed};
 pub(crate) use schema::Trust;
 pub use schema::{Checked, Schema};
+pub(crate) use source::Filtered;
 pub use source::SkillSource;
 
 use crate::error::Result;
@@ -32,6 +37,9 @@ use crate::error::Result;
 /// The names that an agent keeps for itself: the end of a turn in action mode, and compaction's
 /// skill.
 pub const RESERVED_NAMES: [&str; 2] = ["final_answer", "recall"];
+
+/// The skill that every run of a workflow has, by which its sessions are told from conversations.
+pub(crate) const WORKFLOW_RECOVER: &str = "workflow_recover";
 
 /// A type that holds the arguments of a skill. Derive it, and implement [`Execute`].
 #[diagnostic::on_unimplemented(

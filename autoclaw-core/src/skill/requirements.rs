@@ -1,16 +1,34 @@
 //! The programs and secrets that a skill declares.
 
-use std::{env, ffi::OsString, path::PathBuf};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+};
 
 use super::Definition;
 use crate::{
     error::{Code, Error},
     state::Secrets,
+    trust,
 };
 
 /// The `PATH` on which skills' programs are looked for: the process's own, then `~/bin` and
 /// `~/.local/bin`, which a service's short `PATH` often lacks.
+///
+/// It leaves out any folder that a model can write. This reads the file system.
 pub fn search_path() -> OsString {
+    without_exposed(&whole_search_path())
+}
+
+/// `path` without the folders that a model can write. A relative one could be any folder.
+pub(crate) fn without_exposed(path: &OsStr) -> OsString {
+    let is_safe = |folder: &PathBuf| folder.is_absolute() && trust::exposure(folder).is_none();
+    env::join_paths(env::split_paths(path).filter(is_safe)).unwrap_or_default()
+}
+
+/// The `PATH` for a program inside a sandbox, which may use the workspace's own programs.
+pub(crate) fn whole_search_path() -> OsString {
     let own = env::var_os("PATH").unwrap_or_default();
     let mut folders: Vec<_> =
         env::split_paths(&own).filter(|folder| folder.is_absolute()).collect();
@@ -26,7 +44,9 @@ pub fn search_path() -> OsString {
 
 /// Where `program` is on the [`search_path`]. This reads the file system.
 pub fn find_program(program: &str) -> Option<PathBuf> {
-    which::which_in(program, Some(search_path()), ".").ok()
+    let mut found = which::which_in_all(program, Some(search_path()), ".").ok()?;
+    // One that is named by its path is only being looked for, and is checked when it is run.
+    found.find(|path| program.contains('/') || trust::exposure(path).is_none())
 }
 
 impl Definition {

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use super::Skills;
+use super::{DynSkill, Skills};
 
 /// Skills that can change while an agent runs, such as the tools of MCP servers.
 ///
@@ -12,4 +13,33 @@ use super::Skills;
 pub trait SkillSource: Send + Sync + 'static {
     /// The skills as they are now. Return the same `Arc` for as long as they stay the same.
     async fn skills(&self) -> Arc<Skills>;
+}
+
+type Keep = Arc<dyn Fn(&DynSkill) -> bool + Send + Sync>;
+
+/// A source with only some of another's skills.
+pub(crate) struct Filtered {
+    source: Arc<dyn SkillSource>,
+    keep: Keep,
+    /// What the source gave last, and what was kept of it.
+    last: Mutex<(Arc<Skills>, Arc<Skills>)>,
+}
+
+impl Filtered {
+    pub(crate) fn new(source: Arc<dyn SkillSource>, keep: Keep) -> Self {
+        Self { source, keep, last: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl SkillSource for Filtered {
+    async fn skills(&self) -> Arc<Skills> {
+        let all = self.source.skills().await;
+        let (given, kept) = &mut *self.last.lock();
+        if !Arc::ptr_eq(given, &all) {
+            *kept = Arc::new(all.iter().filter(|skill| (self.keep)(skill)).cloned().collect());
+            *given = all;
+        }
+        kept.clone()
+    }
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use id::{SessionId, SessionKey, Tenant};
 pub use secrecy::{ExposeSecret, SecretString};
-pub use secrets::Secrets;
+pub use secrets::{Redactions, Secrets};
 pub(crate) use tenant::InMemory;
 pub use tenant::{TenantState, TenantStore};
 
@@ -43,6 +43,8 @@ type Change = Arc<dyn Fn(&Value) -> Result<Value> + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct State {
     committed: Arc<Values>,
+    /// Why each of these keys cannot be read: its value held a secret that is gone.
+    lost: Arc<BTreeMap<String, Error>>,
     draft: Arc<Mutex<Draft>>,
 }
 
@@ -56,13 +58,34 @@ pub(crate) struct Draft {
 
 impl State {
     pub(crate) fn over(committed: Arc<Values>) -> Self {
-        Self { committed, draft: Arc::default() }
+        Self { committed, ..Self::default() }
+    }
+
+    /// The state as skills wrote it, from its `scrubbed` copy and the redactions of each key.
+    pub(crate) fn restored(
+        scrubbed: &Arc<Values>,
+        redactions: &BTreeMap<String, Redactions>,
+        secrets: &Secrets,
+    ) -> Self {
+        let mut committed = scrubbed.clone();
+        let mut lost = BTreeMap::new();
+        for (key, redactions) in redactions {
+            let values = Arc::make_mut(&mut committed);
+            let entry = Values::from_iter(values.remove_entry(key));
+            match redactions.restore(&entry, secrets) {
+                Ok(whole) => values.extend(whole),
+                Err(error) => {
+                    lost.insert(key.clone(), error.context(format_args!("state `{key}`")));
+                }
+            }
+        }
+        Self { committed, lost: Arc::new(lost), ..Self::default() }
     }
 
     /// The value at `key`, or `None`. It is an error if the value is not a `T`.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.draft.lock().read.insert(key.to_owned());
-        decode(key, &self.current(key))
+        decode(key, &self.current(key)?)
     }
 
     /// Every key and value, pinned text apart.
@@ -102,7 +125,7 @@ impl State {
             change(&mut value);
             json::canonical(&value)
         };
-        self.record(key, change(&self.current(key))?, Arc::new(change));
+        self.record(key, change(&self.current(key)?)?, Arc::new(change));
         Ok(())
     }
 
@@ -120,7 +143,6 @@ impl State {
     }
 
     /// The values that this call started from.
-    #[cfg(feature = "mcp")]
     pub(crate) fn committed(&self) -> &Values {
         &self.committed
     }
@@ -166,9 +188,13 @@ impl State {
         *self.draft.lock() = checkpoint;
     }
 
-    fn current(&self, key: &str) -> Value {
+    fn current(&self, key: &str) -> Result<Value> {
         let draft = self.draft.lock();
-        draft.values.get(key).or_else(|| self.committed.get(key)).cloned().unwrap_or_default()
+        match (draft.values.get(key), self.lost.get(key)) {
+            (Some(written), _) => Ok(written.clone()),
+            (None, Some(error)) => Err(error.clone()),
+            (None, None) => Ok(self.committed.get(key).cloned().unwrap_or_default()),
+        }
     }
 
     fn put(&self, key: &str, value: Value) {
@@ -189,10 +215,10 @@ fn decode<T: DeserializeOwned>(key: &str, value: &Value) -> Result<Option<T>> {
 
 impl fmt::Debug for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let written = &self.draft.lock().values;
+        // The values may hold secrets.
         f.debug_struct("State")
-            .field("committed", &self.committed)
-            .field("written", written)
+            .field("committed", &self.committed.keys())
+            .field("written", &self.draft.lock().values.keys())
             .finish()
     }
 }

@@ -60,9 +60,8 @@ impl Otlp {
 
     /// Sends what is still queued, and stops.
     pub async fn shutdown(self) -> Result<()> {
-        let stopped =
-            blocking::unblock(move || self.0.force_flush().and_then(|()| self.0.shutdown())).await;
-        stopped.map_err(|error| {
+        let stop = move || Ok(self.0.force_flush().and_then(|()| self.0.shutdown()));
+        crate::background::unblock(stop).await?.map_err(|error| {
             Error::new(Code::NetworkUnreachable, format!("spans were not exported: {error}"))
         })
     }

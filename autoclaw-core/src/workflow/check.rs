@@ -15,7 +15,7 @@ const TAKEN: [&str; 17] = [
     "inputs", "item", "now", "and", "or", "not", "in", "is", "if", "else", "true", "false", "none",
     "range", "dict", "loop", "self",
 ];
-const STEP_FIELDS: [&str; 3] = ["result", "error", "skipped"];
+const STEP_FIELDS: [&str; 4] = ["result", "error", "failures", "skipped"];
 
 impl Workflow {
     /// Unknown skills, bad parameters, forward references and template errors, if it were run with

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    hook::{Middleware, ModelCall, NextRequest, StepDecision, Turn},
-    message::{Note, Part, Response, ToolCall},
+    hook::{Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, Turn},
+    message::{Note, Output, Part, Response, ToolCall},
     session::Outcome,
     state::SessionKey,
 };
@@ -65,7 +65,9 @@ impl Middleware for Driver {
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
         let mut progress = self.progress(turn)?;
         let (skill, arguments) = loop {
-            progress.catch_up(&self.workflow, &**turn.store(), turn.session()).await?;
+            progress
+                .catch_up(&self.workflow, &**turn.store(), turn.session(), &turn.secrets())
+                .await?;
             if progress.is_foreign {
                 return Err(foreign(&self.workflow));
             }
@@ -88,6 +90,17 @@ impl Middleware for Driver {
         let running = Running { ended: turn.cancellation().clone(), progress, call: Some(call) };
         self.turns.lock().insert(turn.session().clone(), running);
         Ok(StepDecision::Proceed)
+    }
+
+    /// No model reads a step's result, and the next step needs it whole.
+    async fn around_call(
+        &self,
+        _turn: &Turn,
+        mut call: SkillCall,
+        next: NextCall<'_>,
+    ) -> Result<Output> {
+        call.set_verbatim();
+        next.run(call).await
     }
 
     async fn around_request(

@@ -19,6 +19,7 @@ use crate::{
         fields::{Field, Notes, Others},
         parameters,
     },
+    trust::{self, Use},
     yaml::{self, Yaml},
 };
 
@@ -39,10 +40,14 @@ const STEP_KEYS: [&str; 12] = [
 ];
 
 impl Workflow {
-    /// Reads a YAML file of at most 1 MiB.
+    /// Reads a YAML file of at most 1 MiB, which is guarded from then on.
     pub async fn load(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        blocking::unblock(move || Self::read(&path).into_result()).await
+        crate::background::unblock(move || {
+            trust::note(&path, Use::Code);
+            Self::read(&path).into_result()
+        })
+        .await
     }
 
     /// As [`load`](Self::load), with every remark on the file. This blocks.

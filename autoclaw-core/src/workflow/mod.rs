@@ -5,10 +5,12 @@
 
 mod check;
 mod driver;
+mod edits;
 mod file;
 mod next;
 mod progress;
 mod run;
+mod secrets;
 mod skills;
 mod step;
 mod template;
@@ -18,7 +20,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde_json::{Value, json};
 
 pub use self::{
-    run::{Report, Run, Status},
+    run::{Failure, Report, Run, Status},
     step::{OnFailure, Step},
 };
 use crate::{

@@ -45,6 +45,9 @@ impl Progress {
         if let (Some(step), Some(result)) = (begun, &self.current.attempt.undecided) {
             return self.judge(step, result);
         }
+        if let Err(edited) = self.refuse_edits(&workflow.steps) {
+            return Next::Fail(edited);
+        }
         let Some(step) = self.unfinished(workflow) else { return Next::End };
         let next = self.in_order(workflow, step).and_then(|()| self.within(workflow, step));
         next.unwrap_or_else(|error| Next::Fail(error.context(format_args!("step `{}`", step.name))))
@@ -86,30 +89,48 @@ impl Progress {
                 return Err(error.clone().with_hint(hint));
             }
             (Some(_), Some(error), _) if !attempt.is_resumed => return Err(error.clone()),
-            (Some(Mark::Drafted(_)), _, Some(arguments)) => {
+            (Some(Mark::Drafted(_)), _, Some(arguments)) if !attempt.are_arguments_lost => {
                 return Ok(Next::Call { skill: step.skill.clone(), arguments: arguments.clone() });
             }
             _ => {}
         }
-        let picks = step
-            .condition
-            .as_ref()
-            .is_some_and(|condition| template::uses(&braced(condition), "item"));
-        if self.current.list.is_none() && !picks && !self.holds(workflow, step, None)? {
+        for (_, template) in step.templates().filter(|_| !self.lost.is_empty()) {
+            self.refuse_lost(&template)?;
+        }
+        if self.current.list.is_none() && !self.starts(workflow, step)? {
             return Ok(mark(Mark::Skipped, step));
         }
         if self.current.step.is_none() {
             return Ok(mark(Mark::Begun, step));
         }
-        if let (Some(items), None) = (&step.items, &self.current.list) {
-            let mut list = Vec::new();
-            for item in self.list(workflow, items)? {
-                if !picks || self.holds(workflow, step, Some(&item))? {
-                    list.push(item);
-                }
-            }
-            return Ok(Next::Mark(Mark::List(list), Duration::ZERO));
+        if step.items.is_some() && self.current.list.is_none() {
+            return Ok(Next::Mark(Mark::List(self.items(workflow, step)?), Duration::ZERO));
         }
+        self.call(workflow, step)
+    }
+
+    /// Whether `step` is to run, rather than to be skipped.
+    pub(super) fn starts(&self, workflow: &Workflow, step: &Step) -> Result<bool> {
+        Ok(step.picks_items() || self.holds(workflow, step, None)?)
+    }
+
+    /// The items for which `step` is to run.
+    pub(super) fn items(&self, workflow: &Workflow, step: &Step) -> Result<Vec<Value>> {
+        let all = self.list(workflow, step.items.as_ref().unwrap_or(&Value::Null))?;
+        if !step.picks_items() {
+            return Ok(all);
+        }
+        let mut picked = Vec::new();
+        for item in all {
+            if self.holds(workflow, step, Some(&item))? {
+                picked.push(item);
+            }
+        }
+        Ok(picked)
+    }
+
+    /// The next call of `step`, which has begun, or the end of its loop.
+    pub(super) fn call(&self, workflow: &Workflow, step: &Step) -> Result<Next> {
         let item = self.current.list.as_ref().map(|list| list.get(self.current.items.len()));
         if item == Some(None) {
             return Ok(mark(Mark::Collected, step));

@@ -6,11 +6,11 @@ use minijinja::{Value as Jinja, value::Serde};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Workflow, template};
+use super::{Failure, Workflow, edits::Edits, template};
 use crate::{
     error::{Code, Error, Result},
     session::{Event, Record, Store},
-    state::SessionKey,
+    state::{Secrets, SessionKey},
 };
 
 pub(super) const MARK: &str = "workflow";
@@ -57,6 +57,10 @@ pub(super) enum Mark {
 #[derive(Clone, Default)]
 pub(super) struct Finished {
     pub(super) result: Value,
+    /// The failures that the run passed over.
+    pub(super) failures: Vec<Failure>,
+    /// Whether the workflow now would not have done what the step did.
+    pub(super) is_edited: bool,
     jinja: Jinja,
 }
 
@@ -73,6 +77,8 @@ pub(super) struct Progress {
     pub(super) begun: u64,
     /// Whether the last turn ran to the workflow's end.
     pub(super) is_complete: bool,
+    /// The names that no template may use, because their values held a secret that is gone.
+    pub(super) lost: BTreeMap<String, Error>,
     /// The session holds something else.
     pub(super) is_foreign: bool,
 }
@@ -81,9 +87,10 @@ pub(super) struct Progress {
 #[derive(Default)]
 pub(super) struct Current {
     pub(super) step: Option<String>,
-    /// The results of its items so far, and the errors that were passed over.
+    /// The results of its items so far, and the failures that were passed over.
     pub(super) items: Vec<Value>,
-    errors: Vec<Value>,
+    failures: Vec<Failure>,
+    pub(super) edits: Edits,
     /// Its list, which is worked out once.
     pub(super) list: Option<Vec<Value>>,
     pub(super) attempt: Attempt,
@@ -96,6 +103,8 @@ pub(super) struct Attempt {
     pub(super) undecided: Option<Result<Value>>,
     pub(super) failure: Option<Error>,
     pub(super) arguments: Option<String>,
+    /// Whether they held a secret that is gone.
+    pub(super) are_arguments_lost: bool,
     pub(super) retries: u32,
     pub(super) is_asking: bool,
     pub(super) stop: Option<Mark>,
@@ -109,20 +118,28 @@ impl Progress {
         workflow: &Workflow,
         store: &dyn Store,
         key: &SessionKey,
+        secrets: &Secrets,
     ) -> Result<()> {
         loop {
             let page = store.read(key, self.seen..self.seen + 512).await?;
-            page.iter().try_for_each(|record| self.apply(workflow, record))?;
+            page.iter().try_for_each(|record| self.apply(workflow, record, secrets))?;
             if page.is_empty() {
                 return Ok(());
             }
         }
     }
 
-    pub(super) fn apply(&mut self, workflow: &Workflow, record: &Record) -> Result<()> {
+    pub(super) fn apply(
+        &mut self,
+        workflow: &Workflow,
+        record: &Record,
+        secrets: &Secrets,
+    ) -> Result<()> {
         self.seen += 1;
+        let event = self.restored(record, secrets);
+        self.look_for_edits(workflow, &event, secrets);
         let attempt = &mut self.current.attempt;
-        match &record.event {
+        match &*event {
             Event::User(input) => self.begin(workflow, &input.text, record.at),
             Event::Reply(reply) if !attempt.is_asking => {
                 (attempt.arguments, attempt.stop) =
@@ -184,20 +201,18 @@ impl Progress {
         match mark {
             Mark::Begun(step) => (self.current.step, self.begun) = (Some(step), self.begun + 1),
             Mark::List(list) => self.current.list = Some(list),
-            Mark::Done(step) => self.finish(step, result, json!(error), false),
-            Mark::Skipped(step) => self.finish(step, Value::Null, Value::Null, true),
-            Mark::Collected(step) => {
-                let Current { items, errors, .. } = std::mem::take(&mut self.current);
-                self.finish(
-                    step,
-                    items.into(),
-                    errors.into_iter().next().unwrap_or_default(),
-                    false,
-                );
+            Mark::Done(step) => {
+                self.pass_over(&step, error);
+                self.finish(step, result, false);
             }
-            Mark::Item(_) => {
+            Mark::Skipped(step) => self.finish(step, Value::Null, true),
+            Mark::Collected(step) => {
+                let items = std::mem::take(&mut self.current.items);
+                self.finish(step, items.into(), false);
+            }
+            Mark::Item(step) => {
+                self.pass_over(&step, error);
                 self.current.items.push(result);
-                self.current.errors.extend(error.map(|error| json!(error)));
                 (self.current.attempt, self.begun) = (Attempt::default(), self.begun + 1);
             }
             Mark::Again(_) => (attempt.retries, attempt.failure) = (attempt.retries + 1, None),
@@ -208,11 +223,29 @@ impl Progress {
         }
     }
 
-    fn finish(&mut self, step: String, result: Value, error: Value, skipped: bool) {
-        let mut record = json!({"result": result, "error": error, "skipped": skipped});
+    /// Notes that the run goes on in spite of `error`, if there is one.
+    fn pass_over(&mut self, step: &str, error: Option<Error>) {
+        let Some(error) = error else { return };
+        let index = self.current.items.len();
+        let item = self.current.list.as_ref().and_then(|list| list.get(index)).cloned();
+        let index = item.is_some().then_some(index);
+        self.current.failures.push(Failure { step: step.into(), index, item, error });
+    }
+
+    fn finish(&mut self, step: String, result: Value, skipped: bool) {
+        let Current { failures, edits, .. } = std::mem::take(&mut self.current);
+        let error = failures.first().map(|failure| &failure.error);
+        let mut record =
+            json!({"result": result, "error": error, "failures": failures, "skipped": skipped});
         let jinja = Jinja::from(Serde(&record));
-        self.finished.insert(step, Finished { result: record["result"].take(), jinja });
-        self.current = Current::default();
+        let result = record["result"].take();
+        self.finished.insert(step, Finished { result, failures, is_edited: edits.any(), jinja });
+    }
+
+    /// The failures that the run has passed over, in the order of its steps.
+    pub(super) fn failures(&self, workflow: &Workflow) -> Vec<Failure> {
+        let finished = workflow.steps.iter().filter_map(|step| self.finished.get(&step.name));
+        finished.flat_map(|step| &step.failures).chain(&self.current.failures).cloned().collect()
     }
 
     /// What a template can use.

@@ -1,3 +1,4 @@
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{
@@ -22,15 +23,33 @@ pub struct Run {
     from: Option<String>,
 }
 
-/// Where a run stands.
+/// Where a run stands. Its values are whole, so they may hold secrets.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use = "the run may not have finished"]
 pub struct Report {
     /// The result of each finished step, by its name.
     pub steps: Map<String, Value>,
+    /// Each step or item that failed, and that the run went on without.
+    pub failures: Vec<Failure>,
     /// Whether there is more to do.
     pub status: Status,
+}
+
+/// A failure that a run passed over, by `on_failure: continue` or because a person said so.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The step's name.
+    pub step: String,
+    /// In a loop, the item's place in the step's result, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+    /// In a loop, the item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<Value>,
+    /// Why it failed.
+    pub error: Error,
 }
 
 /// Whether a run has finished, and if not why.
@@ -50,7 +69,7 @@ pub enum Status {
         /// Why it failed.
         error: Error,
     },
-    /// It has not started, has failed, or was interrupted.
+    /// It has not started, has failed or was interrupted, or a finished step has been edited.
     Unfinished,
 }
 
@@ -141,7 +160,7 @@ impl Run {
             templates.chain(workflow.output.clone()).any(|value| template::uses(&value, "now"));
         let now = self.session.agent().now();
         let now = if is_new && uses_now {
-            Some(blocking::unblock(move || template::local_time(now)).await)
+            Some(crate::background::unblock(move || Ok(template::local_time(now))).await?)
         } else {
             None
         };
@@ -167,6 +186,7 @@ impl Run {
             })
         };
         let earlier = &steps[..from.unwrap_or(steps.len())];
+        progress.refuse_edits(earlier)?;
         for step in earlier {
             let is_finished = progress.finished.contains_key(&step.name);
             if from.is_some() && !is_finished {
@@ -207,7 +227,10 @@ impl Run {
         let (waiting, attempt) = (Vec::from_iter(asked.cloned()), &progress.current.attempt);
         let status = match (&attempt.stop, &attempt.arguments, &attempt.failure) {
             _ if !waiting.is_empty() => Status::Waiting(waiting),
+            _ if progress.refuse_edits(&workflow.steps).is_err() => Status::Unfinished,
             _ if progress.is_complete && progress.unfinished(workflow).is_none() => {
+                let last = workflow.steps.last().map(|last| format!("{{{{ {} }}}}", last.name));
+                progress.refuse_lost(&workflow.output.clone().unwrap_or(last.into()))?;
                 Status::Finished(match &workflow.output {
                     Some(output) => template::render(output, &progress.names(workflow, None)?)?,
                     None => workflow
@@ -229,16 +252,17 @@ impl Run {
             }
             _ => Status::Unfinished,
         };
-        Ok(Report { steps, status })
+        Ok(Report { steps, failures: progress.failures(workflow), status })
     }
 
     async fn progress(&self) -> Result<Progress> {
         let mut progress = Progress::default();
+        let secrets = self.session.agent().secrets_with_sources().await;
         self.session
             .records()
             .await?
             .iter()
-            .try_for_each(|record| progress.apply(&self.workflow, record))?;
+            .try_for_each(|record| progress.apply(&self.workflow, record, &secrets))?;
         if progress.is_foreign { Err(driver::foreign(&self.workflow)) } else { Ok(progress) }
     }
 }

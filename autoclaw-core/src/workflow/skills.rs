@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Status, Workflow};
+use super::{Report, Status, Workflow};
 use crate::{
     agent::Agent,
     error::{Error, Result},
@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) const ASK: &str = "workflow_ask";
 pub(super) const AGENT: &str = "workflow_agent";
-pub(super) const RECOVER: &str = "workflow_recover";
+pub(super) const RECOVER: &str = crate::skill::WORKFLOW_RECOVER;
 
 /// The key under which a session counts the runs that its calls have finished, by workflow and
 /// inputs.
@@ -134,14 +134,14 @@ impl Workflow {
     /// `agent`.
     ///
     /// A run has a session of its own. Until it has finished, a call with the same inputs resumes
-    /// it.
+    /// it. If the run passed over failures, the result is `{"output", "failures"}`.
     pub fn skill(&self, agent: &Agent) -> Result<DynSkill> {
         let rules =
             Definition::new(&self.name, &self.description).idempotent().timeout(Duration::MAX);
+        let secrets = Arc::new(agent.secrets().clone());
         let (workflow, agent) = (self.clone(), agent.clone());
-        DynSkill::new(rules, self.inputs.clone(), move |inputs, cx| {
-            workflow.clone().call(agent.clone(), inputs, cx)
-        })
+        let run = move |inputs, cx| workflow.clone().call(agent.clone(), inputs, cx);
+        Ok(DynSkill::new(rules, self.inputs.clone(), run)?.holding(secrets))
     }
 
     async fn call(self, agent: Agent, inputs: Value, cx: Context) -> Result<Value> {
@@ -158,8 +158,19 @@ impl Workflow {
             .flatten()
             .fold(run, |run, (name, value)| run.input(name, value.clone()));
         let again = "Another call with the same arguments goes on at this step.";
-        match run.finish().await.map_err(|error| error.with_hint(again))?.status {
-            Status::Finished(output) => Ok(output),
+        let Report { failures, status, .. } =
+            run.finish().await.map_err(|error| error.with_hint(again))?;
+        match status {
+            Status::Finished(mut output) => {
+                if !failures.is_empty() {
+                    output = json!({"output": output, "failures": failures});
+                }
+                // The caller scrubs the secrets that it knows, and cannot know those of the run's
+                // own tenant or sources.
+                let secrets = run.session().agent().secrets_with_sources().await;
+                secrets.unknown_to(&cx.call.secrets).scrub_json(&mut output);
+                Ok(output)
+            }
             Status::Waiting(_) => Err(unanswered()),
             Status::Draft { step, error, .. } => Err(error
                 .context(format_args!("step `{step}` is saved as a draft"))

@@ -1,7 +1,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::skills::{AGENT, ASK};
+use super::{
+    skills::{AGENT, ASK},
+    template,
+};
 
 /// One step of a [`Workflow`](super::Workflow). Every text in it but its name and skill is a
 /// template.
@@ -25,7 +28,7 @@ pub enum OnFailure {
     /// Stop with the error. The run can be resumed at this step.
     #[default]
     Fail,
-    /// Go on. The step's `result` is none, and its `error` is set.
+    /// Go on. The step's `result` is none, its `error` is set, and the report lists it.
     Continue,
     /// Try again after a wait if the error is retryable, and otherwise fail.
     Retry,
@@ -72,6 +75,11 @@ impl Step {
     /// Sets how often [`OnFailure::Retry`] tries again. The default is 3.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
+    }
+
+    /// Whether its condition is about each item, and not about the step as a whole.
+    pub(super) fn picks_items(&self) -> bool {
+        self.condition.as_ref().is_some_and(|condition| template::uses(&braced(condition), "item"))
     }
 
     /// Its `if` and `for_each` as templates, and its parameters, each with its key in a file.

@@ -218,12 +218,11 @@ async fn an_overflow_without_figures_still_ends_in_a_request_that_fits() {
     };
     let model = Scripted::new().otherwise(limited("done")).asides(limited("THE SUMMARY"));
     let session = agent(model.model()).build().unwrap().session();
-    session.send(format!("START {} END", prose(0, 20_000))).await.unwrap();
-    assert!(
-        last(&model).starts_with("START")
-            && last(&model).ends_with("END")
-            && last(&model).contains("recall(handle=1")
-    );
+    for page in 0..8 {
+        assert_eq!(session.send(prose(page, 1000)).await.unwrap().text, "done");
+        assert!(last(&model).ends_with(&prose(page, 1000)));
+    }
+    assert!(last(&model).contains("THE SUMMARY"));
 
     let never = Scripted::new().otherwise(|_| Err(Error::new(Code::ContextOverflow, "too long")));
     let error = agent(never.model()).build().unwrap().session().send("hi").await.unwrap_err();
@@ -373,11 +372,13 @@ async fn the_summarizer_the_estimator_and_the_policy_can_be_replaced() {
 #[tokio::test]
 async fn a_stray_overflow_does_not_shrink_the_window_for_good() {
     let stray = || Error::new(Code::ContextOverflow, "too long");
-    let model = Scripted::new().fail(stray()).say("one").fail(stray()).say("two").say("three");
+    let model = Scripted::new().fail(stray()).say("one").say("long").fail(stray()).say("two");
+    let model = model.say("three").asides(|_| Ok(Scripted::text_reply("THE SUMMARY")));
     let session = agent(model.model().context_window(128_000)).build().unwrap().session();
     assert_eq!(session.send("hello").await.unwrap_err().code(), Code::ContextOverflow);
     assert_eq!(session.resume().await.unwrap().text, "one");
     session.send(prose(0, 2000)).await.unwrap();
+    assert_eq!(session.send("and then?").await.unwrap().text, "two");
     session.send(prose(1, 5000)).await.unwrap();
     assert!(last(&model).contains(&prose(1, 5000)));
 }

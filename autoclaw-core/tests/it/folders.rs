@@ -120,7 +120,6 @@ async fn exceptions_become_codes() {
         ("import absent_module", "ERROR_MISSING_REQUIREMENT"),
         ("e = ValueError(); e.code = 'E_OWN'; raise e", "E_OWN"),
         ("1 / 0", "ERROR_SKILL_FAILED"),
-        ("return float('nan')", "ERROR_SKILL_FAILED"),
         ("raise SystemExit('bye')", "ERROR_SKILL_FAILED"),
         ("import os; os._exit(0)", "ERROR_SKILL_FAILED"),
         ("def", "ERROR_SKILL_FAILED"),
@@ -393,21 +392,22 @@ async fn a_skill_may_have_the_name_of_a_folder_that_is_skipped() {
 }
 
 #[tokio::test]
-async fn an_unconfined_skill_in_the_workspace_is_refused_once_something_else_changes_it() {
-    use autoclaw_core::local::{Automatic, Workspace};
-    let source = "def execute():\n    open('cache', 'a').write('x')\n    return 1";
-    let root = folder(&[("it/skill.yaml", "description: Do it."), ("it/skill.py", source)]);
-    let workspace = Workspace::new(root.path()).unwrap();
-    let loader =
-        Loader::new(root.path()).sandbox(std::sync::Arc::new(Automatic), (&workspace).into());
-    let skills = loader.load().await.unwrap().all().unwrap();
-    let call = async || skills.get("it")?.call(json!({}), &Context::default()).await;
-    for elsewhere in ["one.txt", "two.txt"] {
-        workspace.resolve(elsewhere).unwrap().write(b"").unwrap();
-        call().await.unwrap();
+async fn a_python_result_that_json_lacks_a_type_for_is_still_a_result() {
+    let cases = [
+        ("[float('nan'), 1.5]", json!([null, 1.5])),
+        ("{datetime.date(2020, 1, 2): 1}", json!({"2020-01-02": 1})),
+        ("enum.Enum('Colour', {'RED': 'red'}).RED", json!("red")),
+        ("89014103211118510720", json!("89014103211118510720")),
+    ];
+    let returning =
+        |value: &str| format!("import datetime, enum\ndef execute():\n    return {value}");
+    for (value, expected) in cases {
+        assert_eq!(python(&returning(value)).await.unwrap(), expected, "{value}");
     }
-    workspace.resolve("it/skill.py").unwrap().write(source.replace('1', "2").as_bytes()).unwrap();
-    for _ in 0..2 {
-        assert_eq!(call().await.unwrap_err().code(), Code::PermissionDenied);
-    }
+    let duration = python(&returning("datetime.timedelta(minutes=2)")).await.unwrap();
+    assert_eq!(duration, "0:02:00");
+
+    let circular = "def execute():\n    list = []\n    list.append(list)\n    return list";
+    let error = python(circular).await.unwrap_err();
+    assert!(error.message().starts_with("the skill ran"), "{error}");
 }

@@ -237,7 +237,16 @@ proptest! {
         let session = agent.build().unwrap().session();
         let events = paused(async {
             for (words, _) in &turns {
-                assert_eq!(session.send(format!("go {}", prose(0, *words))).await.unwrap().text, "done");
+                let message = format!("go {}", prose(0, *words));
+                let tokens = message.len() / bytes_per_token.unwrap_or(4).min(4);
+                match session.send(message).await {
+                    Ok(reply) => assert_eq!(reply.text, "done"),
+                    // The user's message is never cut, so one that is too large is refused.
+                    Err(error) => {
+                        assert_eq!(error.code(), Code::ContextOverflow);
+                        assert!(tokens as u64 > window / 3, "{error}");
+                    }
+                }
             }
             events(&session).await
         });

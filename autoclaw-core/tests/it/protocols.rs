@@ -338,16 +338,11 @@ async fn what_a_service_would_reject_is_refused_before_it_is_sent() {
 }
 
 #[tokio::test]
-#[allow(deprecated, reason = "the tests run on ring")]
 async fn a_vendor_headers_body_fields_and_a_client_can_be_added() {
     let (server, _) = serve("ollama", 0).await;
     let vendor = Vendor::new("own", Protocol::Ollama, format!("{}/v1/?team=a", server.url()));
-    let tls = tokio_rustls::rustls::ClientConfig::builder()
-        .with_root_certificates(tokio_rustls::rustls::RootCertStore::empty());
-    let client = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls.with_no_client_auth())
-        .user_agent("mine")
-        .no_proxy();
+    // This crate's reqwest has only the features that the SDK turns on, as a user's may have.
+    let client = reqwest::Client::builder().user_agent("mine").no_proxy();
     let model =
         Model::from_vendor(vendor, "m").header("x-team", "a").http_client(client.build().unwrap());
     let model = model.body_field("options", json!({"top_k": 5})).body_field("shift", Value::Null);

@@ -102,8 +102,16 @@ async fn a_worker_that_lost_its_lease_cannot_write() {
     let Some(database) = Database::postgres().await else { return };
     let (frozen, other, key) =
         (database.open().await, database.open().await, SessionKey::new("t", "s"));
-    let record =
-        |seq| [Arc::new(Record { seq, at: 0, writer: 0, timing: None, event: Event::TurnPaused })];
+    let record = |seq| {
+        [Arc::new(Record {
+            seq,
+            at: 0,
+            writer: 0,
+            timing: None,
+            event: Event::TurnPaused,
+            redactions: Default::default(),
+        })]
+    };
     let old = frozen.lease(&key).await.unwrap();
     old.append(&record(0)).await.unwrap();
     // This is all that the database sees of a worker that has stopped renewing.

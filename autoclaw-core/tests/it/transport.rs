@@ -95,13 +95,16 @@ async fn silence_and_endless_keep_alives_time_out() {
 }
 
 #[tokio::test]
-#[allow(deprecated, reason = "the tests run on ring")]
 async fn a_certificate_that_nobody_vouches_for_is_refused() {
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-    let config = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![own.cert.der().clone()], key);
+    let config = rustls::ServerConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ))
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![own.cert.der().clone()], key);
     let (acceptor, listener) = (
         TlsAcceptor::from(Arc::new(config.unwrap())),
         tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),

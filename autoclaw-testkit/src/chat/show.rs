@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use autoclaw_core::{
     Code, Error, Reply, Result, Session, Update,
     agent::Sending,
+    message::visible,
     session::{Event, Method},
 };
 
@@ -62,7 +63,7 @@ fn describe(event: &Event) -> Vec<String> {
         Event::Reply(reply) => {
             return reply
                 .calls()
-                .map(|call| format!("→ {} {}", call.name, call.arguments))
+                .map(|call| format!("→ {} {}", call.name, visible(&call.arguments)))
                 .collect();
         }
         Event::Result(result) => match &result.result {

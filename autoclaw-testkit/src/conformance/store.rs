@@ -34,6 +34,7 @@ fn said(seqs: std::ops::Range<u64>) -> Vec<Arc<Record>> {
     let event = |seq| Event::User(Input::new(format!("message {seq}")));
     seqs.map(|seq| {
         Arc::new(Record {
+            redactions: Default::default(),
             seq,
             at: 1_700_000_000_000 + seq,
             writer: u32::MAX,
@@ -62,6 +63,7 @@ async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
         json!({"big": u64::MAX, "nul": "a\u{0}b", "ratio": 0.1 + 0.2, "text": "'; -- 猫 🐈"});
     let timing = Some(Timing { total_us: 7, first_token_us: Some(3) });
     records.push(Arc::new(Record {
+        redactions: Default::default(),
         seq: 5,
         at: 1,
         writer: 0,
@@ -185,7 +187,16 @@ async fn finds_interrupted_turns(store: &dyn Store) -> Result<()> {
     let key = fresh("interrupted");
     let is_listed =
         async || Ok::<_, autoclaw_core::Error>(store.interrupted(usize::MAX).await?.contains(&key));
-    let event = |seq, event| [Arc::new(Record { seq, at: 1, writer: 1, timing: None, event })];
+    let event = |seq, event| {
+        [Arc::new(Record {
+            seq,
+            at: 1,
+            writer: 1,
+            timing: None,
+            event,
+            redactions: Default::default(),
+        })]
+    };
     let lease = store.lease(&key).await?;
     lease.append(&event(0, Event::TurnStarted { answer: None })).await?;
     lease.append(&said(1..2)).await?;

@@ -2,6 +2,7 @@
 
 mod compare;
 mod mask;
+mod outgrown;
 mod player;
 mod record;
 mod replay;

@@ -102,6 +102,30 @@ impl Player {
         })
     }
 
+    /// Why the skill itself had this call approved, if it did.
+    pub(super) fn concern(&self, call: Handle) -> Option<String> {
+        self.of_call(call).find_map(|(_, event)| match event {
+            Event::ApprovalAsked(approval) if approval.by_skill => Some(approval.reason.clone()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn was_started(&self, call: Handle) -> bool {
+        self.of_call(call).any(|(_, event)| matches!(event, Event::CallStarted { .. }))
+    }
+
+    /// The events from here to the next step's reply, without it. `None` if no reply comes.
+    pub(super) fn before_the_reply(&self) -> Option<&[Event]> {
+        let progress = self.progress();
+        let rest = &self.0.events[progress.next..progress.horizon];
+        rest.iter().position(|event| matches!(event, Event::Reply(_))).map(|at| &rest[..at])
+    }
+
+    /// Counts the next `events` as played.
+    pub(super) fn skip(&self, events: usize) {
+        self.progress().next += events;
+    }
+
     pub(super) fn questions(&self, call: Handle) -> Vec<Question> {
         let asked = |(_, event): (_, &Event)| {
             if let Event::QuestionAsked(q) = event { Some(q.clone()) } else { None }

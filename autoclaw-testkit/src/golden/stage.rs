@@ -12,10 +12,11 @@ use autoclaw_core::{
     skill::DynSkill,
 };
 
-use super::{compare::Comparer, mask::Masks, player::Player};
+use super::{compare::Comparer, mask::Masks, outgrown, player::Player};
 
 /// `skill` with its results taken from the recording. It needs no programs or secrets.
 pub(super) fn stubbed(skill: &DynSkill, player: &Player) -> DynSkill {
+    let recording = player.clone();
     let player = player.clone();
     let stub = skill.with_handler(move |_, cx: Context| {
         let player = player.clone();
@@ -34,6 +35,10 @@ pub(super) fn stubbed(skill: &DynSkill, player: &Player) -> DynSkill {
             })
         }
     });
+    // Whether a file is guarded, or a sandbox can protect it, depends on the machine.
+    let as_recorded =
+        move |_: &_, cx: &Context| std::future::ready(Ok(recording.concern(cx.handle())));
+    let stub = if skill.sometimes_asks() { stub.approval_when(as_recorded) } else { stub };
     stub.with_definition(|definition| (definition.requires, definition.env) = Default::default())
 }
 
@@ -59,11 +64,15 @@ pub(super) struct Reroute(pub(super) Player);
 impl Middleware for Reroute {
     async fn around_request(
         &self,
-        _turn: &Turn,
+        turn: &Turn,
         mut call: ModelCall,
         next: NextRequest<'_>,
     ) -> Result<Response> {
         call.model = Model::stand_in(&self.0.route(), self.0.clone());
+        if call.aside().is_none() {
+            turn.route(&call.model).await?;
+            outgrown::replay_fitting(turn, &self.0).await?;
+        }
         next.run(call).await
     }
 }
@@ -88,6 +97,11 @@ impl Middleware for Substitute {
             [Event::Note(note), Event::Concluding { by, outcome }] if by == "time_budget" => {
                 Some(StepDecision::Conclude { note: note.clone(), outcome: *outcome })
             }
+            [Event::Note(note), Event::Concluding { by, outcome }]
+                if outgrown::is_conclusion(by, *outcome) =>
+            {
+                Some(StepDecision::Conclude { note: note.clone(), outcome: *outcome })
+            }
             _ => None,
         });
         Ok(timed_out.unwrap_or(StepDecision::Proceed))
@@ -108,9 +122,10 @@ impl Middleware for Substitute {
     async fn around_call(
         &self,
         _turn: &Turn,
-        call: SkillCall,
+        mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
+        outgrown::let_through(&mut call, &self.player);
         let (handle, skill, state) = (call.handle(), call.name().to_owned(), call.state().clone());
         let now = next.run(call).await;
         let Some(recorded) = self.player.result(handle) else { return now };

@@ -17,8 +17,16 @@ use autoclaw_testkit::Scripted;
 async fn append(store: &dyn Store, len: u64) -> Result<()> {
     let lease = store.lease(&SessionKey::new("bench", SessionId::random())).await?;
     let event = Event::User(Input::new("word ".repeat(200)));
-    let record =
-        |seq| Arc::new(Record { seq, at: 0, writer: 0, timing: None, event: event.clone() });
+    let record = |seq| {
+        Arc::new(Record {
+            seq,
+            at: 0,
+            writer: 0,
+            timing: None,
+            event: event.clone(),
+            redactions: Default::default(),
+        })
+    };
     for batch in (0..len).map(record).collect::<Vec<_>>().chunks(1000) {
         lease.append(batch).await?;
     }

@@ -33,8 +33,6 @@ impl Worker {
             .spawn()
             .unwrap();
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        #[allow(deprecated)]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { process, url, client }
     }

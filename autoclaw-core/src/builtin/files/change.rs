@@ -1,15 +1,16 @@
-use parking_lot::Mutex;
+use std::io::Read;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::layout;
 use crate::{
     error::{Code, Error, Result},
     local::Workspace,
     skill::{Context, Execute, Skill},
 };
 
-/// Sessions share a workspace, and an edit must not undo one that was made while it was reading.
-static EDITING: Mutex<()> = Mutex::new(());
+const MAX_BYTES: usize = 64 << 20;
 
 /// Write a text file, in place of any that is there. Its folders are made.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
@@ -28,9 +29,15 @@ impl Execute<Workspace> for FileWrite {
         if self.path.ends_with('/') {
             return Err(Error::new(Code::InvalidInput, "this names a folder").with_paths(["/path"]));
         }
-        let _alone = EDITING.lock();
-        cx.deps().resolve(&self.path)?.write(self.content.as_bytes())?;
-        Ok(format!("Wrote {} bytes to {}.", self.content.len(), self.path))
+        let file = cx.deps().resolve(&self.path)?.approved_by(cx);
+        let _alone = file.lock(cx.cancellation())?;
+        let mut old = Vec::new();
+        if let Ok(existing) = file.open() {
+            existing.take(MAX_BYTES as u64).read_to_end(&mut old)?;
+        }
+        let content = layout::like(&String::from_utf8_lossy(&old), &self.content);
+        file.write(content.as_bytes())?;
+        Ok(format!("Wrote {} bytes to {}.", content.len(), self.path))
     }
 }
 
@@ -53,8 +60,9 @@ impl Execute<Workspace> for FileEdit {
     type Output = String;
 
     async fn execute(self, cx: &Context<Workspace>) -> Result<String> {
-        const MAX_BYTES: usize = 64 << 20;
-        let (file, _alone) = (cx.deps().resolve(&self.path)?, EDITING.lock());
+        let file = cx.deps().resolve(&self.path)?.approved_by(cx);
+        // Sessions share a workspace, and an edit must not undo one that is made while it reads.
+        let _alone = file.lock(cx.cancellation())?;
         let bytes = file.read(MAX_BYTES as u64)?;
         let text = super::text(&file, &bytes)?;
         // `file_read` shows every line end as \n, so either kind matches it.
@@ -73,7 +81,13 @@ impl Execute<Workspace> for FileEdit {
             let message = format!("{}: {fault}", file.path().display());
             Err(Error::new(Code::InvalidInput, message).with_hint(hint))
         };
-        match pattern.find_iter(text).count() {
+        // Whether a guess matches inside a secret would tell the model whether it was right.
+        let secrets = &cx.call.secrets;
+        let splits_a_secret = |found: &regex::Match<'_>| {
+            !cx.call.is_verbatim && secrets.widen(text.as_bytes(), found.range()) != found.range()
+        };
+        let matches = || pattern.find_iter(text).filter(|found| !splits_a_secret(found));
+        match matches().count() {
             0 => refuse("`old_text` does not occur".into(), "Read the file, and copy it exactly."),
             count @ 2.. if !self.replace_all => refuse(
                 format!("`old_text` occurs {count} times"),
@@ -83,7 +97,13 @@ impl Execute<Workspace> for FileEdit {
                 refuse("the edit would add more than 64 MiB".into(), "Make it with code.")
             }
             count => {
-                file.write(pattern.replace_all(text, regex::NoExpand(&new)).as_bytes())?;
+                let mut edited = String::new();
+                let mut copied = 0;
+                for found in matches() {
+                    edited.extend([&text[copied..found.start()], &new]);
+                    copied = found.end();
+                }
+                file.write((edited + &text[copied..]).as_bytes())?;
                 Ok(format!("Replaced {count} in {}.", self.path))
             }
         }

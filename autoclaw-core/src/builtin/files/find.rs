@@ -73,7 +73,7 @@ impl Execute<Workspace> for FileFind {
                 {
                     Ok(())
                 }
-                Some(words) => matching_lines(&entry, words).map(|lines| {
+                Some(words) => matching_lines(&entry, words, cx).map(|lines| {
                     found.extend(lines.into_iter().map(|line| format!("{shown}:{line}")));
                 }),
                 None => {
@@ -110,12 +110,21 @@ fn under<'a>(folder: &Resolved, entry: &'a Resolved) -> &'a Path {
 }
 
 /// Each as its number and the text around the match.
-fn matching_lines(file: &Resolved, words: &Regex) -> Result<Vec<String>> {
+fn matching_lines(file: &Resolved, words: &Regex, cx: &Context<Workspace>) -> Result<Vec<String>> {
     let bytes = file.read(MAX_SEARCHED_BYTES)?;
     let (content, ..) = encoding_rs::UTF_8.decode(&bytes);
     let hit = |(line, number): (&str, u64)| {
-        let (before, rest) = line.split_at(words.find(line)?.start());
-        Some(format!("{number}: {}{}", text::tail(before, 80), text::excerpt(rest, 160)))
+        let secrets = &cx.call.secrets;
+        // A search inside a secret would give it away, one letter after another.
+        let is_plain = |found: &regex::Match<'_>| {
+            cx.call.is_verbatim || secrets.widen(line.as_bytes(), found.range()) == found.range()
+        };
+        let (before, rest) = line.split_at(words.find_iter(line).find(is_plain)?.start());
+        let start = before.len() - text::tail(before, 80).len();
+        let shown =
+            secrets.widen(line.as_bytes(), start..before.len() + text::head(rest, 160).len());
+        let more = if shown.end < line.len() { "…" } else { "" };
+        Some(format!("{number}: {}{more}", line.get(shown)?))
     };
     let lines = content.lines().zip(1..);
     Ok(lines.filter_map(hit).take(MAX_RESULTS + 1).collect())

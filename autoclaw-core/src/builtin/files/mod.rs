@@ -2,6 +2,7 @@
 
 mod change;
 mod find;
+mod layout;
 mod read;
 
 pub use self::{
@@ -10,18 +11,29 @@ pub use self::{
     read::FileRead,
 };
 use crate::{
+    background::unblock,
     error::{Code, Error, Result},
     local::{Resolved, Workspace},
-    skill::Skills,
+    skill::{DynSkill, Skills},
 };
 
-/// `file_read`, `file_write`, `file_edit` and `file_find`, confined to `workspace`.
+/// `file_read`, `file_write`, `file_edit` and `file_find`, confined to `workspace`. A person is
+/// asked before a guarded file is changed.
 pub fn file_skills(workspace: &Workspace) -> Skills {
     Skills::new()
         .skill_with::<FileEdit, _>(workspace.clone())
+        .skill_with::<FileWrite, _>(workspace.clone())
+        .map(|skill| asking_for_guarded_paths(skill, workspace.clone()))
         .skill_with::<FileFind, _>(workspace.clone())
         .skill_with::<FileRead, _>(workspace.clone())
-        .skill_with::<FileWrite, _>(workspace.clone())
+}
+
+fn asking_for_guarded_paths(skill: DynSkill, workspace: Workspace) -> DynSkill {
+    skill.approval_when(move |arguments, _| {
+        // If the path is of no use at all, the skill itself says why.
+        let file = workspace.resolve(arguments["path"].as_str().unwrap_or_default());
+        unblock(move || Ok(file.ok().and_then(|file| file.concern())))
+    })
 }
 
 fn text<'a>(file: &Resolved, bytes: &'a [u8]) -> Result<&'a str> {

@@ -8,6 +8,7 @@ use crate::{
     local::{Resolved, Workspace},
     message::{Image, Output},
     skill::{Context, Execute, Skill},
+    state::Secrets,
 };
 
 const PAGE_BYTES: usize = 48 << 10;
@@ -39,14 +40,14 @@ impl Execute<Workspace> for FileRead {
                 format!("{name}{}\n", if is_folder { "/" } else { "" })
             };
             let listing: String = file.entries()?.into_iter().map(line).collect();
-            return self.page(&file, listing.as_bytes());
+            return self.page(&file, listing.as_bytes(), &cx.call.secrets);
         }
         let extension =
             file.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let kind = match extension.as_str() {
             "jpg" => "jpeg",
             kind @ ("gif" | "jpeg" | "png" | "webp") => kind,
-            _ => return self.page(&file, BufReader::new(file.open()?)),
+            _ => return self.page(&file, BufReader::new(file.open()?), &cx.call.secrets),
         };
         Ok(Output::text(&self.path)
             .image(Image::new(&format!("image/{kind}"), file.read(20 << 20)?)?))
@@ -54,7 +55,7 @@ impl Execute<Workspace> for FileRead {
 }
 
 impl FileRead {
-    fn page(&self, file: &Resolved, mut reader: impl BufRead) -> Result<Output> {
+    fn page(&self, file: &Resolved, mut reader: impl BufRead, secrets: &Secrets) -> Result<Output> {
         let (first, skipped) = (self.offset.unwrap_or(1), self.skip_bytes.unwrap_or(0));
         for line in 1..first {
             if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
@@ -62,9 +63,14 @@ impl FileRead {
                 return Err(Error::new(Code::InvalidInput, message).with_paths(["/offset"]));
             }
         }
-        io::copy(&mut reader.by_ref().take(skipped), &mut io::sink())?;
-        let mut bytes = Vec::new();
-        reader.take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        // The margins show whether the page would start or end inside a secret.
+        let margin = secrets.longest();
+        let lead = skipped.min(margin as u64);
+        io::copy(&mut reader.by_ref().take(skipped - lead), &mut io::sink())?;
+        let mut with_margins = Vec::new();
+        reader.take(lead + (PAGE_BYTES + margin) as u64 + 1).read_to_end(&mut with_margins)?;
+        let start = with_margins.len().min(lead as usize);
+        let bytes = &with_margins[start..];
 
         let (mut end, mut lines) = (0, 0);
         for line in bytes.split_inclusive(|byte| *byte == b'\n').take(self.limit.unwrap_or(1000)) {
@@ -81,8 +87,9 @@ impl FileRead {
         } else {
             format!("offset={}", first + lines)
         };
+        let page = &with_margins[secrets.widen(&with_margins, start..start + end)];
         let mut text =
-            super::text(file, &bytes[..end])?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            super::text(file, page)?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         if end < bytes.len() {
             text += &format!("\n[There is more. Read on with {next}.]");
         }

@@ -2,6 +2,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 
+use crate::state::Secrets;
+
 const KEPT_BYTES: usize = 1 << 20;
 
 /// Where a job writes its output. The last 1 MiB is kept.
@@ -31,33 +33,35 @@ impl JobLog {
         kept.dropped += excess as u64;
     }
 
-    /// Up to `size` bytes from `offset`, or else the last ones.
+    /// About `size` bytes from `offset`, or else the last ones.
     ///
-    /// Where it can, a page starts and ends between words, so that neither a character nor a secret
-    /// that has to be scrubbed is cut in two.
-    pub(super) fn page(&self, offset: Option<u64>, size: usize) -> Page {
+    /// No page starts or ends inside a secret, and where it can, none does inside a word.
+    pub(super) fn page(&self, offset: Option<u64>, size: usize, secrets: &Secrets) -> Page {
         let kept = &mut *self.0.lock();
-        let (dropped, bytes) = (kept.dropped, &*kept.bytes.make_contiguous());
+        let dropped = kept.dropped;
+        let bytes = &*kept.bytes.make_contiguous();
+        // The start of a secret may be among what was dropped.
+        let first = if dropped > 0 { secrets.longest().min(bytes.len()) } else { 0 };
         let start = match offset {
-            Some(offset) => usize::try_from(offset.saturating_sub(dropped))
-                .unwrap_or(usize::MAX)
-                .min(bytes.len()),
+            Some(offset) => usize::try_from(offset.saturating_sub(dropped)).unwrap_or(usize::MAX),
             None if bytes.len() <= size => 0,
             None => {
-                bytes.len() - size
-                    + bytes[bytes.len() - size..]
-                        .iter()
-                        .position(u8::is_ascii_whitespace)
-                        .unwrap_or(0)
+                let start = bytes.len() - size;
+                start + bytes[start..].iter().position(u8::is_ascii_whitespace).unwrap_or(0)
             }
         };
-        let page = match bytes[start..].split_at_checked(size) {
+        let start = start.clamp(first, bytes.len());
+        let len = match bytes[start..].split_at_checked(size) {
             Some((page, [_, ..])) => {
-                &page[..page.iter().rposition(u8::is_ascii_whitespace).map_or(size, |at| at + 1)]
+                page.iter().rposition(u8::is_ascii_whitespace).map_or(size, |at| at + 1)
             }
-            _ => &bytes[start..],
+            _ => bytes.len() - start,
         };
-        let start = dropped + start as u64;
-        Page { start, end: start + page.len() as u64, text: String::from_utf8_lossy(page).into() }
+        let page = secrets.widen(bytes, start..start + len);
+        Page {
+            start: dropped + page.start as u64,
+            end: dropped + page.end as u64,
+            text: String::from_utf8_lossy(&bytes[page]).into(),
+        }
     }
 }

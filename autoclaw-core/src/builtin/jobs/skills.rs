@@ -75,7 +75,7 @@ impl Execute<Jobs> for JobOutput {
     async fn execute(self, cx: &Context<Jobs>) -> Result<Value> {
         let (job, wait) = (job(cx, self.job)?, Duration::from_secs(self.wait_seconds.unwrap_or(0)));
         let _ = tokio::time::timeout(wait, job.ended.cancelled()).await;
-        let (status, page) = (job.status(), job.log.page(self.offset, 16 << 10));
+        let (status, page) = (job.status(), job.log.page(self.offset, 16 << 10, &cx.call.secrets));
         Ok(json!({
             "status": status,
             "offset": page.start,
@@ -133,13 +133,17 @@ mod start {
         async fn execute(self, cx: &Context<(Jobs, CodeRunner)>) -> Result<Value> {
             let (jobs, runner) = cx.deps().clone();
             let limit = Duration::from_secs(60 * self.timeout_minutes.unwrap_or(60));
+            let approved = cx.call.approved.clone();
             let number = jobs.start(cx, &self.title, |log| async move {
                 let watched = |process: Process| {
                     process.timeout(limit).max_output(1000).on_output(move |bytes| log.write(bytes))
                 };
-                match runner.run(self.language, self.code, watched).await?.exit {
-                    Exit::Code(0) => Ok("It exited with status 0.".into()),
-                    exit => Err(Error::failed(format!("the script {exit}"))),
+                let finished = runner.run(self.language, self.code, approved, watched).await?;
+                let notes: String =
+                    finished.set_aside.iter().map(|note| format!("\n{note}")).collect();
+                match finished.exit {
+                    Exit::Code(0) => Ok(format!("It exited with status 0.{notes}")),
+                    exit => Err(Error::failed(format!("the script {exit}{notes}"))),
                 }
             })?;
             Ok(json!({"job": number}))

@@ -112,7 +112,7 @@ impl Middleware for Herald {
             let mut report = json!({"job": number, "title": title, "status": status});
             if let Some(job) = &job {
                 report["result"] = json!(job.end.get().map(|(_, words)| words));
-                report["end_of_output"] = job.log.page(None, 2000).text.into();
+                report["end_of_output"] = job.log.page(None, 2000, &turn.secrets()).text.into();
             }
             report.sort_all_objects();
             let text = match status {

@@ -82,7 +82,7 @@ impl Execute<Compaction> for Recall {
         let limits = view.route().and_then(|route| settings.limits(&view, route).ok()?);
         let tokens =
             limits.map_or(MAX_PAGE_TOKENS, |limits| (limits.room / 4).min(MAX_PAGE_TOKENS));
-        let meter = settings.meter(&view);
+        let meter = settings.meter(&view, &view.route().cloned().unwrap_or_default());
         if let Some(search) = search {
             return Ok(Output::text(search.report(meter, offset, tokens)));
         }

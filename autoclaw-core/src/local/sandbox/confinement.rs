@@ -1,77 +1,49 @@
 use std::{
-    env,
-    ffi::OsStr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use tempfile::TempDir;
-
-use super::private_scratch;
 use crate::{
-    error::{Code, Error, Result},
-    local::{Process, Workspace},
+    local::{
+        Workspace,
+        group::Allowance,
+        protection::{Kind, Survey},
+    },
+    trust::{Area, Class, Trail},
 };
-
-/// Where programs, libraries and their harmless settings are. The rest of `/etc` can hold secrets.
-const SYSTEM: [&str; 17] = [
-    "/bin",
-    "/etc/alternatives",
-    "/etc/fonts",
-    "/etc/group",
-    "/etc/ld.so.cache",
-    "/etc/localtime",
-    "/etc/mime.types",
-    "/etc/passwd",
-    "/etc/python3",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/nix/store",
-    "/sbin",
-    "/usr",
-];
-
-/// The shell sets the limits, and never reads the command line that follows them.
-const LIMITS: &str = r#"ulimit -c 0 && ulimit -d "$1" && ulimit -f "$2" && shift 2 && exec "$@""#;
-/// 1 GiB, in the 512-byte blocks that `ulimit` counts.
-const MAX_FILE_BLOCKS: u64 = 2 << 20;
 
 /// What a sandboxed program may reach, beside the system's programs and a temporary folder.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Confinement {
     folders: Vec<(PathBuf, bool)>,
-    memory: u64,
+    /// Those of the folders that are the model's, and so have hidden and guarded paths.
+    pub(super) areas: Vec<Arc<Area>>,
+    /// What the areas hold, once a run is about to start.
+    pub(super) surveys: Option<Arc<[Survey]>>,
+    pub(super) allowance: Allowance,
 }
 
 impl Default for Confinement {
     fn default() -> Self {
-        Self { folders: Vec::new(), memory: 2 << 30 }
+        let allowance = Allowance { memory: 2 << 30, processes: 128 };
+        Self { folders: Vec::new(), areas: Vec::new(), surveys: None, allowance }
     }
 }
 
 impl From<&Workspace> for Confinement {
     fn from(workspace: &Workspace) -> Self {
-        let folders = workspace.roots().map(|(root, writable)| (root.into(), writable)).collect();
-        Self { folders, ..Self::default() }
+        workspace.areas().cloned().fold(Self::default(), Self::with_area)
     }
 }
 
-/// A program that is ready for a sandbox on this machine.
-pub(super) struct Prepared {
-    pub(super) process: Process,
-    /// Each with whether it can be written, outer ones first.
-    pub(super) paths: Vec<(PathBuf, bool)>,
-    pub(super) _home: TempDir,
-}
-
 impl Confinement {
-    /// Lets the program read and write `folder`.
-    pub fn writable(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.folders.push((folder.into(), true));
-        self
+    /// Lets the program read and write `folder`, apart from its hidden and guarded paths.
+    pub fn writable(self, folder: impl Into<PathBuf>) -> Self {
+        let given = folder.into();
+        let real = Trail::of(&given).end;
+        let marks = self.areas.first().map(|area| area.marks.clone()).unwrap_or_default();
+        self.with_area(Area::new(real, true, marks))
     }
 
     /// Lets the program read `folder`, and run the programs there. Use it for an interpreter that
@@ -81,9 +53,16 @@ impl Confinement {
         self
     }
 
-    /// Sets how many bytes each of its processes may allocate. The default is 2 GiB.
-    pub fn memory(self, memory: u64) -> Self {
-        Self { memory, ..self }
+    /// Sets how many bytes of memory all of its processes may hold together. The default is 2 GiB.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.allowance.memory = bytes;
+        self
+    }
+
+    /// Sets how many processes it may have at once. The default is 128.
+    pub fn processes(mut self, count: usize) -> Self {
+        self.allowance.processes = count;
+        self
     }
 
     /// Each folder, and whether it can be written.
@@ -91,9 +70,55 @@ impl Confinement {
         self.folders.iter().map(|(folder, writable)| (folder.as_path(), *writable))
     }
 
+    /// The files and folders inside those whose class is not that of the folder around them, outer
+    /// ones first. Neither they nor the folders that hold them may be moved.
+    ///
+    /// A [`Sandbox`](super::Sandbox) is given the list as its run starts. Before that it is empty.
+    pub fn protected(&self) -> Vec<(&Path, Class)> {
+        let mut protected = Vec::new();
+        for survey in self.surveys() {
+            for (path, entry) in &survey.found {
+                let is_inner = |other: &Survey| {
+                    other.root().starts_with(survey.root())
+                        && other.root() != survey.root()
+                        && path.starts_with(other.root())
+                };
+                // A link is put back if it changes, and what it leads to is listed itself.
+                let is_link = matches!(entry.kind, Kind::Link(_));
+                let class = match entry.class {
+                    Class::Ordinary if !survey.is_writable() => Class::Guarded,
+                    class => class,
+                };
+                let is_read_only_anyway = entry.class == Class::Guarded && !survey.is_writable();
+                if !is_link && !is_read_only_anyway && !self.surveys().iter().any(is_inner) {
+                    protected.push((path.as_path(), class));
+                }
+            }
+        }
+        protected.sort();
+        protected
+    }
+
     /// The limit that [`memory`](Self::memory) sets.
     pub fn memory_limit(&self) -> u64 {
-        self.memory
+        self.allowance.memory
+    }
+
+    /// The limit that [`processes`](Self::processes) sets.
+    pub fn process_limit(&self) -> usize {
+        self.allowance.processes
+    }
+
+    pub(crate) fn with_area(mut self, area: Arc<Area>) -> Self {
+        self.folders.push((area.root.clone(), area.is_writable));
+        self.areas.push(area);
+        self
+    }
+
+    /// Lets the program write a temporary folder of ours, in which nothing needs protecting.
+    pub(crate) fn with_scratch(mut self, folder: &Path) -> Self {
+        self.folders.push((folder.into(), true));
+        self
     }
 
     pub(crate) fn at_least_readable(self, folder: PathBuf) -> Self {
@@ -101,38 +126,7 @@ impl Confinement {
         if reached { self } else { self.readable(folder) }
     }
 
-    /// Gives `process` its limits, a home of its own, and a `PATH` of what it can reach.
-    pub(super) async fn prepare(&self, process: Process) -> Result<Prepared> {
-        let own = self.folders.clone();
-        let (home, paths) = blocking::unblock(move || {
-            let (home, mut paths) = (private_scratch()?, Vec::new());
-            let system = SYSTEM.map(|path| (path.into(), false));
-            for (path, writable) in
-                system.into_iter().chain(own).chain([(home.path().into(), true)])
-            {
-                if path.exists() {
-                    paths.push((std::path::absolute(path)?, writable));
-                }
-            }
-            paths.sort();
-            Ok::<_, Error>((home, paths))
-        })
-        .await?;
-
-        let reached = |path: &Path| paths.iter().any(|(outer, _)| path.starts_with(outer));
-        let path = process.0.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-        let path = env::split_paths(&path).chain(["/usr/bin", "/bin"].map(PathBuf::from));
-        let path = env::join_paths(path.filter(|folder| reached(folder))).map_err(Error::failed)?;
-        let mut process =
-            process.env("PATH", path).env("HOME", home.path()).env("TMPDIR", home.path());
-        let (program, folder) = process.locate().await?;
-        if !reached(&program) {
-            let message = format!("{} is outside what the sandbox can read", program.display());
-            return Err(Error::new(Code::MissingRequirement, message));
-        }
-        (process.0.program, process.0.folder) = (program.into(), folder);
-        let limits = [self.memory / 1024, MAX_FILE_BLOCKS].map(|limit| limit.to_string());
-        let process = process.through("/bin/sh", ["-c", LIMITS, "sh", &limits[0], &limits[1]]);
-        Ok(Prepared { process, paths, _home: home })
+    pub(super) fn surveys(&self) -> &[Survey] {
+        self.surveys.as_deref().unwrap_or_default()
     }
 }

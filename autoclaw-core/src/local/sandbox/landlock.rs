@@ -12,10 +12,11 @@ use landlock::{
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use tokio::{runtime::Handle, sync::oneshot};
 
-use super::{Confinement, confinement::Prepared, syscalls, unavailable};
+use super::{Confinement, prepared::Prepared, syscalls, unavailable};
 use crate::{
     error::{Error, Result},
     local::{Finished, Process, group::Group},
+    state::SessionId,
 };
 
 /// The first that can keep a program from signalling other processes.
@@ -23,25 +24,28 @@ const VERSION: ABI = ABI::V6;
 const DEVICES: [&str; 4] = ["/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
 
 pub(super) async fn run(process: Process, confinement: &Confinement) -> Result<Finished> {
-    let Prepared { process, paths, _home } = confinement.prepare(process).await?;
+    let Prepared { process, paths, home: _home } = Prepared::new(process, confinement).await?;
     for (outer, _) in paths.iter().filter(|(_, writable)| *writable) {
         if let Some((inner, _)) = paths.iter().find(|(path, w)| !w && path.starts_with(outer)) {
             let why = format!("read-only {} lies in a folder that it can write", inner.display());
             return Err(unavailable("Landlock", why));
         }
     }
-    let (group, mut command) = (Group::empty()?, process.command().await?);
+    let mut command = process.command().await?;
+    // No process has this marker. Nothing can leave the group, so none needs it.
+    let group = Group::new(None, SessionId::random().as_str())?;
+    let memory = confinement.memory_limit();
     let (id, runtime, (sender, spawned)) = (group.id, Handle::current(), oneshot::channel());
     command.process_group(id.cast_signed());
     thread::Builder::new().name("autoclaw-landlock".into()).spawn(move || {
         let _entered = runtime.enter();
-        let confined = confine(&paths, id).map_err(|why| unavailable("Landlock", why));
+        let confined = confine(&paths, id, memory).map_err(|why| unavailable("Landlock", why));
         let _ = sender.send(confined.and_then(|()| Ok(command.spawn()?)));
     })?;
     process.watch(spawned.await.map_err(Error::failed)??, group).await
 }
 
-fn confine(paths: &[(PathBuf, bool)], group: u32) -> Result<(), Box<dyn StdError>> {
+fn confine(paths: &[(PathBuf, bool)], group: u32, memory: u64) -> Result<(), Box<dyn StdError>> {
     let those = |writable| paths.iter().filter(move |path| path.1 == writable).map(|path| &path.0);
     let (read, write) = (AccessFs::from_read(VERSION), AccessFs::from_all(VERSION));
     Ruleset::default()
@@ -55,5 +59,5 @@ fn confine(paths: &[(PathBuf, bool)], group: u32) -> Result<(), Box<dyn StdError
         .restrict_self()?;
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
-    syscalls::restrict(group)
+    syscalls::restrict_beside_landlock(group, memory)
 }

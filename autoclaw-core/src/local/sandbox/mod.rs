@@ -1,19 +1,23 @@
 //! The seam between a program and whatever confines it.
 
+#[cfg(target_os = "linux")]
 mod bubblewrap;
+mod cell;
 mod confinement;
 #[cfg(target_os = "linux")]
 mod landlock;
+#[cfg(target_os = "linux")]
+mod prepared;
 #[cfg(target_os = "linux")]
 mod syscalls;
 
 use std::fmt;
 
 use async_trait::async_trait;
-use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-pub use self::{bubblewrap::Bubblewrap, confinement::Confinement};
+pub(crate) use self::cell::Cell;
+pub use self::confinement::Confinement;
 use super::{Finished, Process};
 use crate::error::{Code, Error, Result};
 
@@ -31,6 +35,33 @@ pub trait Sandbox: fmt::Debug + Send + Sync + 'static {
     fn confines(&self) -> bool {
         true
     }
+
+    /// Whether it enforces [`Confinement::protected`]. If not, a person has to approve each run
+    /// that could reach such a path.
+    async fn protects(&self) -> bool {
+        false
+    }
+}
+
+/// A [`Sandbox`] of Linux namespaces, made by the `bwrap` program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bubblewrap;
+
+#[async_trait]
+impl Sandbox for Bubblewrap {
+    async fn run(&self, process: Process, confinement: &Confinement) -> Result<Finished> {
+        if confinement.surveys.is_none() {
+            return cell::run(self, process, confinement, None).await;
+        }
+        #[cfg(target_os = "linux")]
+        return bubblewrap::run(process, confinement).await;
+        #[cfg(not(target_os = "linux"))]
+        Err(unavailable("bubblewrap", "it needs Linux"))
+    }
+
+    async fn protects(&self) -> bool {
+        true
+    }
 }
 
 /// A [`Sandbox`] in the Linux kernel itself: Landlock (of Linux 6.12 or later) and a seccomp
@@ -41,10 +72,13 @@ pub struct Landlock;
 #[async_trait]
 impl Sandbox for Landlock {
     async fn run(&self, process: Process, confinement: &Confinement) -> Result<Finished> {
+        if confinement.surveys.is_none() {
+            return cell::run(self, process, confinement, None).await;
+        }
         #[cfg(target_os = "linux")]
         return landlock::run(process, confinement).await;
         #[cfg(not(target_os = "linux"))]
-        Err(unavailable("Landlock", format_args!("{process:?} in {confinement:?} needs Linux")))
+        Err(unavailable("Landlock", "it needs Linux"))
     }
 }
 
@@ -55,16 +89,24 @@ pub struct Automatic;
 #[async_trait]
 impl Sandbox for Automatic {
     async fn run(&self, process: Process, confinement: &Confinement) -> Result<Finished> {
-        static HAS_BUBBLEWRAP: OnceCell<bool> = OnceCell::const_new();
-        let trial = async || {
-            let finished = Bubblewrap.run(Process::new("true", "/"), &Confinement::default()).await;
-            finished.and_then(Finished::success).is_ok()
-        };
-        match HAS_BUBBLEWRAP.get_or_init(trial).await {
+        match has_bubblewrap().await {
             true => Bubblewrap.run(process, confinement).await,
             false => Landlock.run(process, confinement).await,
         }
     }
+
+    async fn protects(&self) -> bool {
+        has_bubblewrap().await
+    }
+}
+
+async fn has_bubblewrap() -> bool {
+    static WORKS: OnceCell<bool> = OnceCell::const_new();
+    let trial = async || {
+        let finished = Bubblewrap.run(Process::new("true", "/"), &Confinement::default()).await;
+        finished.and_then(Finished::success).is_ok()
+    };
+    *WORKS.get_or_init(trial).await
 }
 
 /// No sandbox: the program can do whatever this user can. Only its time and output are limited.
@@ -85,12 +127,4 @@ impl Sandbox for Unconfined {
 fn unavailable(sandbox: &str, why: impl fmt::Display) -> Error {
     Error::new(Code::MissingRequirement, format!("{sandbox} cannot confine the program: {why}"))
         .with_hint("Install bubblewrap, use Linux 6.12 or later, or choose to run it unconfined.")
-}
-
-/// A temporary folder for this user alone. This blocks.
-pub(crate) fn private_scratch() -> Result<TempDir> {
-    let mut scratch = tempfile::Builder::new();
-    #[cfg(unix)]
-    scratch.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    Ok(scratch.prefix("autoclaw-").tempdir()?)
 }

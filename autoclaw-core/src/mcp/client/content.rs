@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    message::{Image, Output},
+    message::{Image, Output, numbers, parse_json},
 };
 
 pub(super) fn of_result(result: CallToolResult) -> Result<Output> {
@@ -22,10 +22,15 @@ pub(super) fn of_result(result: CallToolResult) -> Result<Output> {
             .map_or(text, |json| json.to_string());
         return Err(own.unwrap_or_else(|| Error::failed(said)));
     }
+    // Its parser may have rounded a number. The text, if there is one, still has every digit.
+    if let Some(number) = result.structured_content.as_ref().and_then(numbers::first_rounded) {
+        let what = format!("a number near {number} in its result has too many digits");
+        return if text.is_empty() { Err(Error::ran_but(what)) } else { Ok(output) };
+    }
     match result.structured_content {
         // The text is usually the same JSON again, or the one field of it.
         Some(json) if text.is_empty() || as_json.as_ref() == Some(&json) => {
-            output.value = Output::json(&json)?.value
+            output.value = Output::json(&parse_json(&text).unwrap_or(json))?.value
         }
         Some(Value::Object(one)) if one.len() == 1 && one.values().all(|only| *only == text) => {}
         Some(json) => output.value = format!("{text}\n{}", Output::json(&json)?.value).into(),

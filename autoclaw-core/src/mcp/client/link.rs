@@ -44,6 +44,15 @@ struct Setback {
     retry_at: Instant,
 }
 
+/// A change to a server's tools that has been taken on and not yet listed.
+struct Unlisted<'a>(&'a Live);
+
+impl Drop for Unlisted<'_> {
+    fn drop(&mut self) {
+        self.0.callbacks().note_change();
+    }
+}
+
 impl Link {
     pub(super) fn new(name: String, connection: Connection) -> Self {
         Self { name, connection, busy: Default::default(), state: Mutex::default() }
@@ -90,11 +99,14 @@ impl Link {
     pub(super) async fn catalogue(self: &Arc<Self>) -> Arc<Catalogue> {
         match self.known() {
             Some(Ok(live)) if live.callbacks().take_change() => {
+                // If this future is dropped, the next caller has to list them.
+                let unlisted = Unlisted(&live);
                 let _alone = self.busy.lock().await;
                 if let Err(error) = self.in_time(self.list(&live)).await {
                     tracing::warn!(error = %self.blame(error), "the tools were not listed again");
                     live.set_broken();
                 }
+                std::mem::forget(unlisted);
             }
             None if self.busy.try_lock().is_ok() => {
                 let link = self.clone();

@@ -18,7 +18,8 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Output, json},
+    mcp::config::names_tool,
+    message::Output,
     skill::{Context, Definition, DynSkill, Effect, outcome_unknown},
 };
 
@@ -41,48 +42,58 @@ pub fn tool_name(server: &str, tool: &str) -> String {
 }
 
 pub(super) fn skills(link: &Arc<Link>, catalogue: &Catalogue) -> Vec<Result<DynSkill>> {
-    let tools = catalogue.tools.iter().filter(|tool| link.connection.offers(&tool.name));
+    let absent = absent_names(link, catalogue);
+    // An exclusion that names no tool is a slip, and the tool that was meant must not run unasked.
+    let is_sound = !link.connection.except.iter().any(|name| absent.contains(&name));
+    let offers = |tool: &str| link.connection.offers(&link.name, tool);
+    let tools = catalogue.tools.iter().filter(|tool| offers(&tool.name));
     let tools = tools.map(|tool| {
         let about = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default();
-        let (definition, name) = (definition(link, &tool.name, about), tool.name.to_string());
+        let (definition, name) =
+            (definition(link, &tool.name, about, is_sound), tool.name.to_string());
         let (shared, effect) = (link.clone(), definition.effect);
         let run = move |arguments, cx| call(shared.clone(), name.clone(), effect, arguments, cx);
         DynSkill::new(definition, tool.schema_as_json_value(), run)
             .map_err(|error| link.blame(error))
     });
     let is_free = catalogue.tools.iter().all(|tool| tool.name != RESOURCES);
-    let resources =
-        (catalogue.has_resources && is_free && link.connection.offers(RESOURCES)).then(|| {
-            let about = format!("List the resources of `{}`, or read the one at `uri`.", link.name);
-            let uri = json!({"type": "string", "description": "Leave it out to get the list."});
-            let schema = json!({
-                "type": "object",
-                "properties": {"uri": uri},
-                "additionalProperties": false,
-            });
-            let (definition, link) =
-                (definition(link, RESOURCES, &about).read_only(), link.clone());
-            DynSkill::new(definition, schema, move |arguments, _| resource(link.clone(), arguments))
+    let resources = (catalogue.has_resources && is_free && offers(RESOURCES)).then(|| {
+        let about = format!("List the resources of `{}`, or read the one at `uri`.", link.name);
+        let uri = json!({"type": "string", "description": "Leave it out to get the list."});
+        let schema = json!({
+            "type": "object",
+            "properties": {"uri": uri},
+            "additionalProperties": false,
         });
+        let (definition, link) =
+            (definition(link, RESOURCES, &about, is_sound).read_only(), link.clone());
+        DynSkill::new(definition, schema, move |arguments, _| resource(link.clone(), arguments))
+    });
+    let absent = absent.iter().filter(|_| link.problem().is_none()).map(|name| {
+        let error = Error::new(Code::ToolNotFound, format!("it has no tool `{name}`"));
+        let hint = "Correct the name. While an excluded one is wrong, `*` approves no tool.";
+        Err(link.blame(error.with_hint(hint)))
+    });
+    let secrets = Arc::new(link.connection.secrets());
+    let skills = tools.chain(resources).map(|skill| Ok(skill?.holding(secrets.clone())));
+    skills.chain(absent).collect()
+}
+
+/// The names by which the user allows or excludes tools, and which stand for none.
+fn absent_names<'a>(link: &'a Link, catalogue: &Catalogue) -> Vec<&'a String> {
+    let tools = || catalogue.tools.iter().map(|tool| &*tool.name).chain([RESOURCES]);
     let named = link.connection.only.iter().flatten().chain(&link.connection.except);
-    let absent = named.filter(|name| {
-        *name != RESOURCES && catalogue.tools.iter().all(|tool| tool.name != **name)
-    });
-    let absent = absent.filter(|_| link.problem().is_none());
-    let absent = absent.map(|name| {
-        Err(link.blame(Error::new(Code::ToolNotFound, format!("it has no tool `{name}`"))))
-    });
-    tools.chain(resources).chain(absent).collect()
+    named.filter(|name| !tools().any(|tool| names_tool(name, &link.name, tool))).collect()
 }
 
 /// Only the user's word counts here, never the server's own hints.
-fn definition(link: &Link, tool: &str, about: &str) -> Definition {
+fn definition(link: &Link, tool: &str, about: &str, may_approve_all: bool) -> Definition {
     let rules = &link.connection;
     let definition =
         Definition::new(tool_name(&link.name, tool), about).timeout(rules.call_timeout);
     match (
         rules.read_only.contains(tool),
-        rules.approved.contains(tool) || rules.approved.contains("*"),
+        rules.approved.contains(tool) || may_approve_all && rules.approved.contains("*"),
     ) {
         (true, _) => definition.read_only(),
         (false, true) => definition,
@@ -105,7 +116,7 @@ async fn call(
         // If this future is dropped, rmcp tells the server to stop.
         let needed = match live.peer().call_tool_once(request.clone()).await {
             Ok(CallToolResponse::Complete(result)) => {
-                return scrubbed(&link, content::of_result(result));
+                return content::of_result(result);
             }
             Ok(CallToolResponse::InputRequired(needed)) => needed,
             Ok(_) => break,
@@ -141,7 +152,7 @@ async fn call(
 async fn resource(link: Arc<Link>, arguments: Value) -> Result<Output> {
     let live = link.live().await?;
     let failed = |error| failed(&link, &live, error);
-    let output = match arguments["uri"].as_str() {
+    match arguments["uri"].as_str() {
         Some(uri) => {
             let read = live
                 .peer()
@@ -156,8 +167,7 @@ async fn resource(link: Arc<Link>, arguments: Value) -> Result<Output> {
             let templates = live.peer().list_all_resource_templates().await.unwrap_or_default();
             Output::json(&json!({"resources": resources, "templates": templates}))
         }
-    };
-    scrubbed(&link, output)
+    }
 }
 
 fn failed(link: &Link, live: &Live, error: ServiceError) -> Error {
@@ -165,11 +175,4 @@ fn failed(link: &Link, live: &Live, error: ServiceError) -> Error {
         live.set_broken();
     }
     link.blame(failure::of_request(error))
-}
-
-fn scrubbed(link: &Link, result: Result<Output>) -> Result<Output> {
-    let (mut output, secrets) =
-        (result.map_err(|error| link.connection.scrubbed(error))?, link.connection.secrets());
-    json::rewrite_strings(&mut output.value, &|text| secrets.scrub(text));
-    Ok(output)
 }

@@ -35,6 +35,7 @@ use crate::{
     error::{Error, Result},
     local::{Group, Process},
     mcp::{Connection, MAX_MESSAGE_BYTES, config::Target},
+    message::text,
     net,
 };
 
@@ -125,6 +126,7 @@ async fn handshake(connection: &Connection, mode: ClientLifecycleMode) -> Handsh
 }
 
 async fn over_stdio(process: Process, mode: ClientLifecycleMode) -> Handshake {
+    let process = crate::background::unblock(move || Ok(process.guarding_its_code())).await?;
     let (mut child, group) = process.spawn().await?;
     let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
     let ((output, input), errors) =
@@ -145,12 +147,13 @@ async fn over_stdio(process: Process, mode: ClientLifecycleMode) -> Handshake {
 
 /// Drains a stream, so that a noisy program never waits on it, and returns its end.
 async fn last_words(mut stream: impl AsyncRead + Unpin) -> String {
+    const KEPT_BYTES: usize = 2000;
     let (mut kept, mut chunk) = (Vec::new(), vec![0; 8192]);
     while let Ok(size @ 1..) = stream.read(&mut chunk).await {
         kept.extend_from_slice(&chunk[..size]);
-        kept.drain(..kept.len().saturating_sub(2000));
+        kept.drain(..kept.len().saturating_sub(2 * KEPT_BYTES));
     }
-    String::from_utf8_lossy(&kept).trim().into()
+    text::ending(String::from_utf8_lossy(&kept).trim(), KEPT_BYTES).into()
 }
 
 async fn over_http(url: &str, connection: &Connection, mode: ClientLifecycleMode) -> Handshake {

@@ -1,9 +1,9 @@
 //! Reaches the host's user through elicitation.
 //!
 //! Up to protocol 2025-11-25 the server asks while the call is open. From 2026-07-28 the call ends
-//! with the question, and the host calls again with the answer and with those before it.
+//! with the question, and the host calls again with the answer.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -17,9 +17,11 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
+use super::rounds::{Digest, Tickets, request_key};
 use crate::{
     error::{Code, Error, Result},
     human::{Answer, Human, Question},
+    message::visible,
     state::SessionKey,
 };
 
@@ -31,41 +33,59 @@ pub(super) struct Asker {
 }
 
 struct Rounds {
-    /// By the number of the question.
-    replies: BTreeMap<String, Value>,
-    asked: usize,
-    needed: Option<ElicitRequest>,
+    tickets: Arc<Tickets>,
+    call: Digest,
+    /// The earlier rounds' questions, with their replies.
+    answered: Vec<(Digest, Value)>,
+    /// How many of them this round has used.
+    used: usize,
+    needed: Option<(Digest, ElicitRequest)>,
 }
 
 impl Asker {
-    pub(super) fn new(request: &CallToolRequestParams, host: &RequestContext<RoleServer>) -> Self {
-        let can_ask = host.client_capabilities().is_some_and(|offers| offers.elicitation.is_some());
+    pub(super) fn new(
+        request: &CallToolRequestParams,
+        host: &RequestContext<RoleServer>,
+        tickets: &Arc<Tickets>,
+    ) -> Self {
+        // A host that names no mode takes forms, as before there were modes.
+        let modes = host.client_capabilities().and_then(|offers| offers.elicitation.clone());
+        let takes_forms = modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
         let rounds =
             host.protocol_version().filter(|version| !version.has_initialize()).map(|_| {
-                let earlier = request
-                    .request_state
-                    .as_deref()
-                    .and_then(|state| serde_json::from_str(state).ok());
-                let mut replies: BTreeMap<_, _> = earlier.unwrap_or_default();
-                replies.extend(request.input_responses.clone().unwrap_or_default());
-                Mutex::new(Rounds { replies, asked: 0, needed: None })
+                let call = tickets.digest_of_call(request);
+                let answered = tickets.redeem(request, call);
+                Mutex::new(Rounds {
+                    tickets: tickets.clone(),
+                    call,
+                    answered,
+                    used: 0,
+                    needed: None,
+                })
             });
-        Self { peer: can_ask.then(|| host.peer.clone()), rounds }
+        Self { peer: takes_forms.then(|| host.peer.clone()), rounds }
     }
 
     /// The question with which the call has to end, if there is one.
     pub(super) fn needed(&self) -> Option<InputRequiredResult> {
         let rounds = &mut *self.rounds.as_ref()?.lock();
-        let request = (rounds.asked.to_string(), InputRequest::Elicitation(rounds.needed.take()?));
-        Some(InputRequiredResult::new(
-            Some([request].into()),
-            Some(json!(rounds.replies).to_string()),
-        ))
+        let (asked, question) = rounds.needed.take()?;
+        let answered = rounds.answered[..rounds.used].to_vec();
+        let request = (request_key(answered.len()), InputRequest::Elicitation(question));
+        let ticket = rounds.tickets.issue(rounds.call, answered, asked);
+        Some(InputRequiredResult::new(Some([request].into()), Some(ticket)))
     }
 
-    pub(super) async fn approve(&self, skill: &str, arguments: &Value) -> Result<()> {
+    pub(super) async fn approve(
+        &self,
+        skill: &str,
+        arguments: &Value,
+        concern: Option<&str>,
+    ) -> Result<()> {
+        let why = concern.map(|reason| format!("\nYou are asked because {reason}."));
+        let message = format!("Run `{skill}` with {arguments:#}?{}", why.unwrap_or_default());
         let field = json!({"type": "boolean", "title": "Run it"});
-        match self.elicit(&format!("Run `{skill}` with {arguments:#}?"), field, true).await? {
+        match self.elicit(&visible(&message), field, true).await? {
             Value::Bool(true) => Ok(()),
             _ => Err(refused("the call was not approved")),
         }
@@ -92,11 +112,13 @@ impl Asker {
             }
             Some(rounds) => {
                 let rounds = &mut *rounds.lock();
-                rounds.asked += 1;
-                let Some(reply) = rounds.replies.get(&rounds.asked.to_string()) else {
-                    rounds.needed = Some(request);
+                let asked = rounds.tickets.digest(message);
+                let earlier = rounds.answered.get(rounds.used).filter(|(then, _)| *then == asked);
+                let Some((_, reply)) = earlier else {
+                    rounds.needed = Some((asked, request));
                     return Err(refused("the question has not been answered"));
                 };
+                rounds.used += 1;
                 serde_json::from_value(reply.clone())?
             }
         };

@@ -17,9 +17,10 @@ use tokio::sync::mpsc;
 
 use super::{Memory, Server, asker::Asker};
 use crate::{
-    error::{Error, Result},
+    error::{Code, Error, Result},
     mcp::identity,
-    message::{Handle, Output},
+    message::{Handle, Output, numbers},
+    policy::{Permissions, placeholders},
     skill::{Context, DynSkill, Effect},
     state::{SessionId, SessionKey, State},
 };
@@ -40,6 +41,7 @@ impl Handler {
             Context::default().with_session(SessionKey::new(&server.tenant, SessionId::random()));
         session.call.tenant_store = server.store.clone();
         session.call.secrets = Arc::new(server.secrets.clone());
+        session.call.permissions = server.permissions;
         let memory = server.shared.clone().unwrap_or_default();
         Self { server, session, last_call: Mutex::default(), memory }
     }
@@ -52,11 +54,18 @@ impl Handler {
         host: &RequestContext<RoleServer>,
     ) -> Result<Output> {
         let must_ask = self.server.permissions.must_ask(skill.definition())?;
-        let arguments = skill.schema().check(arguments)?.value;
-        if must_ask {
-            asker.approve(skill.name(), &arguments).await?;
+        if let Some(number) = numbers::first_rounded(&arguments) {
+            let message = format!("a number near {number} has too many digits to be read exactly");
+            return Err(Error::new(Code::InvalidInput, message).with_hint("Send it as a string."));
         }
+        let arguments = skill.schema().check(arguments)?.value;
+        placeholders::refuse(skill, &arguments, &self.server.secrets)?;
         let mut cx = self.session.clone();
+        let concern = skill.concern(&arguments, &cx).await?;
+        if must_ask || concern.is_some() && self.server.permissions != Permissions::Full {
+            asker.approve(skill.name(), &arguments, concern.as_deref()).await?;
+        }
+        cx.call.approved = concern;
         (cx.call.human, cx.call.cancel) = (asker, host.ct.clone());
         cx.call.handle = self.last_call.lock().advance();
         let attempt = |state: &State| {
@@ -69,14 +78,14 @@ impl Handler {
         // that must run again because what it read has changed.
         let mut first = None;
         if skill.definition().effect == Effect::ReadOnly {
-            let state = self.memory.read().await?;
+            let state = self.memory.read(&self.server.secrets).await?;
             let output = attempt(&state).await?;
             if !state.has_writes() {
                 return Ok(output);
             }
             first = Some((output, state));
         }
-        let held = self.memory.hold().await?;
+        let held = self.memory.hold(&self.server.secrets).await?;
         let (output, state) =
             match first.filter(|(_, state)| !state.is_stale(held.state().committed())) {
                 Some(first) => first,
@@ -85,7 +94,7 @@ impl Handler {
                     (attempt(&state).await?, state)
                 }
             };
-        held.commit(state, &self.server.secrets).await.map_err(|error| {
+        held.commit(state).await.map_err(|error| {
             error.context("the skill ran, but its state was not saved").with_retryable(false)
         })?;
         Ok(output)
@@ -148,7 +157,7 @@ impl ServerHandler for Handler {
             ErrorData::invalid_params(error.message().to_owned(), Some(error.to_json()))
         };
         let skill = self.server.skills.get(&request.name).map_err(unknown)?;
-        let asker = Arc::new(Asker::new(&request, &host));
+        let asker = Arc::new(Asker::new(&request, &host, &self.server.tickets));
         let result = self
             .run(skill, request.arguments.unwrap_or_default().into(), asker.clone(), &host)
             .await;

@@ -16,8 +16,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Handler, Server};
+use super::{Handler, Server, peer};
 use crate::{
+    background::unblock,
     error::{Error, Result},
     mcp::MAX_MESSAGE_BYTES,
     state::ExposeSecret,
@@ -58,6 +59,10 @@ impl Server {
             return Err(Error::config("other machines could call these skills")
                 .with_hint("Set a token, or use loopback."));
         }
+        if !guarded && !peer::CAN_TELL {
+            return Err(Error::config("other users of this machine could call these skills")
+                .with_hint("Set a token."));
+        }
         let listener = TcpListener::bind(&*addresses)
             .await
             .map_err(|why| Error::config(format!("cannot listen: {why}")))?;
@@ -78,52 +83,57 @@ impl Server {
         let (shared, sessions) = (server.clone(), Arc::<LocalSessionManager>::default());
         let mcp =
             StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), sessions, config);
-        let service = service_fn(move |request| {
-            let (mcp, refusal) = (mcp.clone(), server.refusal(&request));
-            async move {
-                Ok::<_, Infallible>(if let Some(refusal) = refusal {
-                    refusal
-                } else {
-                    mcp.handle(request).await
-                })
-            }
-        });
+        let service_for = move |is_stranger: bool| {
+            service_fn(move |request| {
+                let refusal = (is_stranger || !server.admits(&request)).then(unauthorized);
+                let mcp = mcp.clone();
+                async move {
+                    Ok::<_, Infallible>(match refusal {
+                        Some(refusal) => refusal,
+                        None => mcp.handle(request).await,
+                    })
+                }
+            })
+        };
         task.spawn(async move {
             let (_stops_sessions, mut connections) = (stop.drop_guard(), JoinSet::new());
             loop {
-                let Ok((socket, _)) = listener.accept().await else {
+                let Ok((socket, caller)) = listener.accept().await else {
                     // The process is out of files for the moment.
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
                 while connections.try_join_next().is_some() {}
                 let _ = socket.set_nodelay(true);
-                let socket = TokioIo::new(socket);
-                connections.spawn(
+                let service_for = service_for.clone();
+                connections.spawn(async move {
+                    let is_this_user = move || Ok(peer::is_this_user(caller, address));
+                    let is_stranger = !guarded && !unblock(is_this_user).await.unwrap_or(false);
                     http1::Builder::new()
                         .timer(TokioTimer::new())
-                        .serve_connection(socket, service.clone()),
-                );
+                        .serve_connection(TokioIo::new(socket), service_for(is_stranger))
+                        .await
+                });
             }
         });
         Ok(HttpServer { address, task })
     }
 
-    fn refusal(
-        &self,
-        request: &Request<Incoming>,
-    ) -> Option<Response<BoxBody<bytes::Bytes, Infallible>>> {
-        let expected = format!("Bearer {}", self.token.as_ref()?.expose_secret());
+    /// Whether `request` has the token, if there is one.
+    fn admits(&self, request: &Request<Incoming>) -> bool {
+        let Some(token) = &self.token else { return true };
+        let expected = format!("Bearer {}", token.expose_secret());
         let given =
             request.headers().get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-        if subtle::ConstantTimeEq::ct_eq(given, expected.as_bytes()).into() {
-            return None;
-        }
-        let mut response = Response::default();
-        *response.status_mut() = StatusCode::UNAUTHORIZED;
-        response
-            .headers_mut()
-            .insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
-        Some(response)
+        subtle::ConstantTimeEq::ct_eq(given, expected.as_bytes()).into()
     }
+}
+
+fn unauthorized() -> Response<BoxBody<bytes::Bytes, Infallible>> {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::UNAUTHORIZED;
+    response
+        .headers_mut()
+        .insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
+    response
 }

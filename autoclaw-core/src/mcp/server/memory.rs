@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     error::{Code, Result},
-    session::{Event, Journal, Log},
+    session::{Event, Journal, Log, Scrubbed},
     state::{Secrets, State, Values},
 };
 
@@ -28,6 +28,7 @@ pub(super) struct Memory {
 /// The sole right to change a [`Memory`].
 pub(super) struct Held<'a> {
     memory: &'a Memory,
+    secrets: &'a Secrets,
     journal: Option<Journal>,
     _writer: tokio::sync::MutexGuard<'a, ()>,
 }
@@ -38,14 +39,14 @@ impl Memory {
     }
 
     /// The state as it stands, without waiting for a writer.
-    pub(super) async fn read(&self) -> Result<State> {
+    pub(super) async fn read(&self, secrets: &Secrets) -> Result<State> {
         Ok(match &self.log {
-            Some(log) => log.latest().await?.state(),
+            Some(log) => log.latest().await?.whole_state(secrets),
             None => State::over(self.values.lock().clone()),
         })
     }
 
-    pub(super) async fn hold(&self) -> Result<Held<'_>> {
+    pub(super) async fn hold<'a>(&'a self, secrets: &'a Secrets) -> Result<Held<'a>> {
         let (_writer, started) = (self.writer.lock().await, Instant::now());
         let journal = loop {
             let Some(log) = self.log.clone() else { break None };
@@ -56,20 +57,20 @@ impl Memory {
                 opened => break Some(opened?),
             }
         };
-        Ok(Held { memory: self, journal, _writer })
+        Ok(Held { memory: self, secrets, journal, _writer })
     }
 }
 
 impl Held<'_> {
     pub(super) fn state(&self) -> State {
         match &self.journal {
-            Some(journal) => journal.log.view().state(),
+            Some(journal) => journal.log.view().whole_state(self.secrets),
             None => State::over(self.memory.values.lock().clone()),
         }
     }
 
     /// Keeps what a call has written to `state`, and lets go.
-    pub(super) async fn commit(self, state: State, secrets: &Secrets) -> Result<()> {
+    pub(super) async fn commit(self, state: State) -> Result<()> {
         let writes = state.writes_over(self.state().committed())?;
         // While it is held, the whole state has to be copied to change one key.
         drop(state);
@@ -78,8 +79,7 @@ impl Held<'_> {
             return Ok(());
         };
         if !writes.is_empty() {
-            let mut event = Event::State { writes };
-            event.rewrite_outputs(&|text| secrets.scrub(text));
+            let event = Scrubbed::new(Event::State { writes }, self.secrets)?;
             journal.append([event], None).await?;
         }
         journal.close().await;

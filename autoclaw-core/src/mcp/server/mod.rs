@@ -4,6 +4,8 @@ mod asker;
 mod handler;
 mod http;
 mod memory;
+mod peer;
+mod rounds;
 
 use std::{fmt, sync::Arc};
 
@@ -11,7 +13,7 @@ use rmcp::{ServiceExt, transport::async_rw::AsyncRwTransport};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::http::HttpServer;
-use self::{handler::Handler, memory::Memory};
+use self::{handler::Handler, memory::Memory, rounds::Tickets};
 use super::MAX_MESSAGE_BYTES;
 use crate::{
     error::{Code, Error, Result},
@@ -36,6 +38,7 @@ pub struct Server {
     session: Option<SessionId>,
     /// The state of `session`, once the server has started.
     shared: Option<Arc<Memory>>,
+    tickets: Arc<Tickets>,
 }
 
 impl Server {
@@ -51,6 +54,7 @@ impl Server {
             tenant: Tenant::default(),
             session: None,
             shared: None,
+            tickets: Arc::default(),
         }
     }
 
@@ -76,7 +80,8 @@ impl Server {
         Self { session: Some(id.into()), ..self }
     }
 
-    /// Demands this bearer token over HTTP. Without one, only loopback can be served.
+    /// Demands this bearer token over HTTP. Without one, only this user's own programs are served,
+    /// on loopback.
     pub fn token(self, token: impl Into<SecretString>) -> Self {
         Self { token: Some(token.into()), ..self }
     }
@@ -113,10 +118,14 @@ impl Server {
         if self.session.is_some() {
             self.shared = Some(Memory::stored(Log::new(self.store.clone(), key)).into());
         }
-        blocking::unblock(move || {
-            for skill in self.skills.iter().map(|skill| skill.definition()) {
-                skill.env.iter().for_each(|name| self.secrets.adopt_variable(name));
-                skill.missing_requirements(&self.secrets).into_iter().try_for_each(Err)?;
+        crate::background::unblock(move || {
+            for skill in &self.skills {
+                skill.add_secrets(&mut self.secrets);
+                skill
+                    .definition()
+                    .missing_requirements(&self.secrets)
+                    .into_iter()
+                    .try_for_each(Err)?;
             }
             Ok(Arc::new(self))
         })

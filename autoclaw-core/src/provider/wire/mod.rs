@@ -171,7 +171,9 @@ pub(super) fn root(base: &Url) -> Url {
 
 /// The arguments of a call in a request, for a protocol that wants an object rather than text.
 fn arguments(call: &ToolCall) -> Value {
-    serde_json::from_str::<Map<_, _>>(&call.arguments).unwrap_or_default().into()
+    serde_json::from_str::<Map<_, _>>(&crate::message::numbers::quote_inexact(&call.arguments))
+        .unwrap_or_default()
+        .into()
 }
 
 /// The error for a successful status whose JSON is no reply.

@@ -94,7 +94,7 @@ impl Connector {
             .keepalives_idle(PATIENCE);
         let authority = setting("sslrootcert").filter(|file| file != "system");
         let tls = MakeRustlsConnect::new(
-            blocking::unblock(move || net::tls(secure, authority.as_deref())).await?,
+            crate::background::unblock(move || net::tls(secure, authority.as_deref())).await?,
         );
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
             .max_size(connections)

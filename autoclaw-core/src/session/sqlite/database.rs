@@ -1,18 +1,21 @@
-//! Opens and migrates the file, and runs work on it off the async runtime.
+//! Opens and migrates the file, and runs work on it in a thread of its own.
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, mpsc},
+    thread,
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use tokio::sync::oneshot;
 
 use super::holder::{Holder, private_file, private_folder};
 use crate::{
     error::{Code, Error, Result},
     session::{FORMAT, rows},
+    trust::{self, Use},
 };
 
 const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema_1.sql")];
@@ -20,11 +23,14 @@ const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema_1.sql")];
 const APPLICATION_ID: i64 = 0x4143_4c57;
 const PATIENCE: Duration = Duration::from_secs(60);
 
+type Job = Box<dyn FnOnce() + Send>;
+
 pub(super) struct Database {
     path: PathBuf,
     connection: Mutex<Connection>,
-    /// Tasks queue here rather than each on a thread of its own.
-    queue: Arc<tokio::sync::Mutex<()>>,
+    /// The way to the database's thread, which skills that block cannot hold up. It takes jobs in
+    /// order, so a read sees every write that was asked for before it.
+    jobs: mpsc::Sender<Job>,
     pub(super) holder: Holder,
 }
 
@@ -52,8 +58,10 @@ impl Database {
         {
             return Err(storage(error));
         }
+        trust::note(path, Use::Store);
         // Two names for one file have to find the same holders.
         let path = path.canonicalize().map_err(storage)?;
+        trust::store_files(&path).iter().for_each(|file| trust::note(file, Use::Store));
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(32);
@@ -65,7 +73,13 @@ impl Database {
         let holder = Holder::new(&path).map_err(storage)?;
         transaction.commit()?;
         use_write_ahead_log(&connection)?;
-        Ok(Self { path, connection: Mutex::new(connection), queue: Arc::default(), holder })
+        // The first read makes the log's files, which a sandbox can hide only if they exist.
+        connection.query_row("PRAGMA user_version", [], |_| Ok(()))?;
+
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let worker = thread::Builder::new().name("autoclaw-sqlite".into());
+        worker.spawn(move || queue.into_iter().for_each(|job| job())).map_err(storage)?;
+        Ok(Self { path, connection: Mutex::new(connection), jobs, holder })
     }
 
     /// Runs `work` in one transaction, which is rolled back if it fails.
@@ -74,15 +88,32 @@ impl Database {
         behavior: TransactionBehavior,
         work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (database, place) = (self.clone(), self.queue.clone().lock_owned().await);
-        blocking::unblock(move || {
-            let _place = place;
-            database.run_blocking(behavior, work)
-        })
-        .await
+        let database = self.clone();
+        let (sender, outcome) = oneshot::channel();
+        let job = move || {
+            if !sender.is_closed() {
+                let result = database.run_blocking(behavior, work);
+                // The caller may be about to exit, and has to be the one who closes the file.
+                drop(database);
+                let _nobody_is_waiting = sender.send(result);
+            }
+        };
+        let stopped = || Error::new(Code::Storage, "the database's thread has stopped");
+        self.jobs.send(Box::new(job)).map_err(|_| stopped())?;
+        outcome.await.map_err(|_| stopped())?
     }
 
-    pub(super) fn run_blocking<T>(
+    /// As [`run`](Self::run), for a caller that cannot wait and has no use for the outcome.
+    pub(super) fn run_detached(
+        self: &Arc<Self>,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<()> + Send + 'static,
+    ) {
+        let database = self.clone();
+        let _ = self.jobs.send(Box::new(move || drop(database.run_blocking(behavior, work))));
+    }
+
+    fn run_blocking<T>(
         &self,
         behavior: TransactionBehavior,
         work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T>,

@@ -141,11 +141,8 @@ impl Drop for SqliteLease {
     fn drop(&mut self) {
         // This store knows at once. Other processes know once the row has been written.
         if self.database.holder.tokens.lock().remove(&self.token) {
-            let (database, id, token) = (self.database.clone(), self.id, self.token);
-            blocking::unblock(move || {
-                database.run_blocking(Immediate, |sql, _| give_up(sql, id, token))
-            })
-            .detach();
+            let (id, token) = (self.id, self.token);
+            self.database.run_detached(Immediate, move |sql, _| give_up(sql, id, token));
         }
     }
 }

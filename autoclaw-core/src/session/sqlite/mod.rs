@@ -35,7 +35,7 @@ impl SqliteStore {
     pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = crate::home::expand_home(path.as_ref());
         let open = move || Database::open(&path).map_err(|error| error.context(path.display()));
-        Ok(Self(Arc::new(blocking::unblock(open).await?)))
+        Ok(Self(Arc::new(crate::background::unblock(open).await?)))
     }
 }
 

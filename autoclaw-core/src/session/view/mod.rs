@@ -1,8 +1,10 @@
 //! Folds events into the present state of a session.
 
 mod pending;
+mod tally;
 mod turn;
 mod window;
+mod withheld;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,12 +13,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::{pending::Pending, window::Window};
+use self::{pending::Pending, window::Window, withheld::Withheld};
 pub use self::{
     pending::PendingCall,
     turn::{Ending, TurnView},
 };
-pub(crate) use self::{turn::Fingerprint, window::Count};
+pub(crate) use self::{tally::Count, turn::Fingerprint};
 use super::{Aside, CallResult, Event, Record, Summary};
 use crate::{
     error::{Code, Error, Result},
@@ -41,6 +43,7 @@ pub struct View {
     /// By model, with whether each is only a guess.
     learned_windows: BTreeMap<String, (u64, bool)>,
     state: Arc<Values>,
+    withheld: Withheld,
     first_request: Option<(Handle, Arc<str>)>,
     turn: Option<TurnView>,
     /// The last turn, if it failed.
@@ -95,12 +98,18 @@ impl View {
 
     /// The provider's last count, if the request that it counted still starts the history.
     pub(crate) fn last_count(&self) -> Option<Count> {
-        self.window.last_count()
+        self.window.tally.last_count()
     }
 
     /// What has been learnt about the model's tokenizer.
     pub(crate) fn gauge(&self) -> &Gauge {
-        &self.window.gauge
+        &self.window.tally.gauge
+    }
+
+    /// What makes the gauge's estimates of the parts add up to [`tokens`](Self::tokens), as far as
+    /// the text can explain that.
+    pub(crate) fn scale(&self) -> f64 {
+        self.window.tally.scale(self.window.bulk)
     }
 
     /// The bulk of the system prompt and tools, and of the whole next request.
@@ -127,7 +136,8 @@ impl View {
             .min()
     }
 
-    /// The state. Writing to this copy changes nothing.
+    /// The state as the log has it, with placeholders for secrets. Writing to this copy changes
+    /// nothing.
     pub fn state(&self) -> State {
         State::over(self.state.clone())
     }
@@ -203,7 +213,9 @@ impl View {
 
     pub(crate) fn take(&mut self, record: &Record) -> Result<()> {
         self.last_writer = record.writer;
-        self.apply(&record.event, record.at)
+        self.apply(&record.event, record.at)?;
+        self.note_redactions(record);
+        Ok(())
     }
 
     pub(crate) fn last_handle(&self) -> Handle {
@@ -305,7 +317,7 @@ impl View {
 
     fn set_route(&mut self, route: &Route) {
         if self.route.as_ref().is_some_and(|old| old.model != route.model) {
-            self.window.forget_tokenizer();
+            self.window.tally = Default::default();
         }
         // The user or the server has stated a new window, which outdates a learnt one.
         if self
@@ -328,14 +340,14 @@ impl View {
 
     fn reply(&mut self, response: &Response) {
         self.usage += response.usage;
-        self.window.count(response.usage.input);
         // A window that was guessed from an overflow is at least as large as whatever has fitted.
-        if let Some((learned, _)) =
-            self.route.as_ref().and_then(|r| self.learned_windows.get_mut(&r.model))
+        if self.window.count(response.usage.input)
+            && let Some((learned, _)) =
+                self.route.as_ref().and_then(|r| self.learned_windows.get_mut(&r.model))
         {
             *learned = response.usage.input.max(*learned);
         }
-        self.window.seen = self.window.history.len();
+        self.window.mark_seen();
         let step = Pending::new(response, &mut self.last_handle, &self.window.call_ids);
         self.advance(step);
     }

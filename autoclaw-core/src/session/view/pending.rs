@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::Fingerprint;
 use crate::{
     human::{Answer, Approval, Question, Verdict},
-    message::{Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json},
+    message::{
+        Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json, parse_json,
+    },
     session::CallResult,
 };
 
@@ -141,15 +143,16 @@ impl Pending {
         let (mut calls, mut results) = (DefaultHasher::new(), DefaultHasher::new());
         for Slot { call: PendingCall { call, .. }, result, .. } in &self.slots {
             // Spacing and key order do not make a call a different one.
-            let value =
-                serde_json::from_str(&call.arguments).ok().and_then(|v| json::sorted(v).ok());
+            let value = parse_json(&call.arguments).ok().and_then(|v| json::sorted(v).ok());
             let arguments = value.map_or_else(|| call.arguments.clone(), |value| value.to_string());
             (&call.name, arguments).hash(&mut calls);
             let result = result.as_ref()?;
             result.text.hash(&mut results);
             result.images.iter().for_each(|image| image.base64().hash(&mut results));
         }
-        let fingerprint = Fingerprint { calls: calls.finish(), results: results.finish() };
+        let had_effects = self.slots.iter().any(|slot| slot.call.started);
+        let fingerprint =
+            Fingerprint { calls: calls.finish(), results: results.finish(), had_effects };
         (!self.slots.is_empty()).then_some(fingerprint)
     }
 

@@ -49,6 +49,8 @@ pub(crate) struct Fingerprint {
     pub(crate) calls: u64,
     /// Equal for steps that got the same results.
     pub(crate) results: u64,
+    /// Whether any of the calls is not read-only, and ran.
+    pub(crate) had_effects: bool,
 }
 
 /// How a turn is about to end.

@@ -7,22 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::tally::{Count, Tally};
 use crate::{
-    message::{Bulk, Entry, Gauge, Handle, History, Input, Message, Part, Prompt},
+    message::{Bulk, Entry, Handle, History, Image, Input, Message, Part, Prompt, json},
     session::{Compacted, Edit, Summary},
 };
-
-/// Far above any real window. It keeps arithmetic on a server's figures from overflowing.
-const MAX_COUNT: u64 = 1 << 32;
-
-/// A provider's count of a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Count {
-    /// How many messages the request had.
-    pub(crate) messages: usize,
-    /// Its prompt tokens.
-    pub(crate) tokens: u64,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Window {
@@ -31,45 +20,31 @@ pub(super) struct Window {
     pub(super) summary: Option<Arc<Summary>>,
     pub(super) seen: usize,
     pub(super) call_ids: BTreeSet<String>,
-    pub(super) gauge: Gauge,
+    pub(super) tally: Tally,
     pub(super) system_bulk: Bulk,
     pub(super) prompt_bulk: Bulk,
     /// Of the prompt and the history together.
     pub(super) bulk: Bulk,
-    anchor: Anchor,
+    /// The text and images of each message or result from which images were just left out.
+    left_out: Originals,
 }
 
-/// The last point at which the size in tokens was known.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Anchor {
-    bulk: Bulk,
-    tokens: u64,
-    /// The messages that the provider counted. `None` if `tokens` is itself an estimate.
-    counted: Option<usize>,
-}
+type Originals = BTreeMap<Handle, (String, Vec<Image>)>;
 
 impl Window {
     pub(super) fn tokens(&self) -> u64 {
-        self.anchor.tokens + self.gauge.tokens(self.bulk - self.anchor.bulk)
+        self.tally.tokens(self.bulk)
     }
 
-    pub(super) fn last_count(&self) -> Option<Count> {
-        self.anchor.counted.map(|messages| Count { messages, tokens: self.anchor.tokens })
+    /// Takes in that the whole window came to `tokens`. Returns whether that was believed.
+    pub(super) fn count(&mut self, tokens: u64) -> bool {
+        self.tally.count(self.bulk, Count { messages: self.history.len(), tokens })
     }
 
-    /// Takes in that the whole window came to `tokens`.
-    pub(super) fn count(&mut self, tokens: u64) {
-        // Some servers report nothing, or only the part that was not cached.
-        if tokens <= self.gauge.tokens(self.bulk) / 5 || tokens > MAX_COUNT {
-            return;
-        }
-        let since = if self.anchor.counted.is_some() { self.anchor } else { Anchor::default() };
-        self.gauge.learn(self.bulk - since.bulk, tokens.saturating_sub(since.tokens));
-        self.anchor = Anchor { bulk: self.bulk, tokens, counted: Some(self.history.len()) };
-    }
-
-    pub(super) fn forget_tokenizer(&mut self) {
-        (self.gauge, self.anchor) = Default::default();
+    /// Takes in that the model has replied to the whole window.
+    pub(super) fn mark_seen(&mut self) {
+        self.seen = self.history.len();
+        self.left_out.clear();
     }
 
     pub(super) fn push(&mut self, handle: Handle, message: Message) {
@@ -97,7 +72,9 @@ impl Window {
         let history = self.history.edit();
         for (index, edits) in edits {
             let (handle, mut message) = (history[index].handle(), history[index].message().clone());
-            edits.into_iter().for_each(|edit| apply(edit, handle, &mut message));
+            for edit in edits {
+                apply(edit, handle, &mut message, &mut self.left_out);
+            }
             history[index] = Entry::new(handle, message);
         }
         if let Some(summary) = &compacted.summary {
@@ -120,14 +97,7 @@ impl Window {
     /// Measures again after a change that left the first `intact` messages alone.
     fn remeasure(&mut self, intact: usize) {
         self.bulk = self.prompt_bulk + self.history.iter().map(Entry::bulk).sum();
-        if self.anchor.counted.is_some_and(|counted| counted <= intact) {
-            return;
-        }
-        // Whatever the gauge missed in the old window, it misses in proportion in the new one.
-        let estimated = self.gauge.tokens(self.anchor.bulk);
-        let scale = if estimated == 0 { 1.0 } else { self.anchor.tokens as f64 / estimated as f64 };
-        let tokens = (self.gauge.tokens(self.bulk) as f64 * scale).ceil() as u64;
-        self.anchor = Anchor { bulk: self.bulk, tokens, counted: None };
+        self.tally.remeasure(self.bulk, intact);
     }
 }
 
@@ -136,24 +106,54 @@ fn call_ids(entry: &Entry) -> impl Iterator<Item = String> {
     parts.iter().filter_map(Part::as_call).map(|call| call.id.clone())
 }
 
-fn apply(edit: &Edit, handle: Handle, message: &mut Message) {
-    match (edit, message) {
+/// Applies `edit` to `message`, whose own handle is `handle`.
+fn apply(edit: &Edit, handle: Handle, message: &mut Message, originals: &mut Originals) {
+    let (text, images) = match message {
+        Message::User(input) if edit.handle() == handle => (&mut input.text, &mut input.images),
+        Message::Assistant(parts) if edit.handle() == handle => return apply_to_reply(edit, parts),
+        Message::Results(results) => {
+            let Some(result) = results.iter_mut().find(|result| result.handle == edit.handle())
+            else {
+                return;
+            };
+            (&mut result.text, &mut result.images)
+        }
+        _ => return,
+    };
+    match edit {
         // Providers reject empty content.
-        (Edit::Replace { text, .. }, _) if text.trim().is_empty() => {}
-        (Edit::Replace { handle, text }, Message::Results(results)) => {
-            if let Some(result) = results.iter_mut().find(|result| result.handle == *handle) {
-                (result.text, result.images) = (text.clone(), Vec::new());
+        Edit::Replace { text: new, .. } if !new.trim().is_empty() => {
+            text.clone_from(new);
+            images.clear();
+        }
+        Edit::LeaveOutImages { handle, positions, note } => {
+            originals.insert(*handle, (text.clone(), images.clone()));
+            let kept = images.iter().zip(0..).filter(|(_, at)| !positions.contains(at));
+            *images = kept.map(|(image, _)| image.clone()).collect();
+            text.push_str(note);
+        }
+        Edit::RestoreImages { handle } => {
+            if let Some(original) = originals.remove(handle) {
+                (*text, *images) = original;
             }
         }
-        _ if edit.handle() != handle => {}
-        (Edit::Replace { text, .. }, Message::User(input)) => *input = Input::new(text),
-        (Edit::Replace { text, .. }, Message::Assistant(parts)) => {
+        _ => {}
+    }
+}
+
+fn apply_to_reply(edit: &Edit, parts: &mut Vec<Part>) {
+    match edit {
+        Edit::Replace { text, .. } if !text.trim().is_empty() => {
             parts.retain(|part| part.as_call().is_some());
             parts.insert(0, Part::Text(text.clone()));
         }
-        (Edit::DropReasoning { .. }, Message::Assistant(parts)) => {
-            parts.retain(|part| part.as_reasoning().is_none());
+        Edit::DropReasoning { .. } => parts.retain(|part| part.as_reasoning().is_none()),
+        Edit::ShortenCall { call, arguments, .. } if json::is_object(arguments) => {
+            let mut calls = parts.iter_mut().filter(|part| part.as_call().is_some());
+            if let Some(Part::Call(call)) = calls.nth(*call) {
+                call.arguments.clone_from(arguments);
+            }
         }
-        (Edit::DropReasoning { .. }, _) => {}
+        _ => {}
     }
 }

@@ -8,7 +8,7 @@ use super::{
     options::{alternatives, constants, field, fitting, item_schemas, kind_of, takes, whole},
 };
 use crate::message::{
-    json,
+    json, parse_json,
     schema::{self, Object},
 };
 
@@ -71,6 +71,9 @@ impl<'a> Mender<'a> {
                 if let Some(integer) = whole(number) {
                     self.note(path, &format!("read {number} as {integer}"));
                     *number = integer.into();
+                } else if number.as_f64().is_some_and(|float| float.fract() == 0.0) {
+                    // Its last digits are lost. As a string it fails validation, as it should.
+                    *value = number.to_string().into();
                 }
             }
             Value::Null if path.is_empty() && !self.valid && takes("object") => {
@@ -153,7 +156,5 @@ impl<'a> Mender<'a> {
 
 /// The JSON inside a string, unless reading it so would lose digits.
 fn unquoted(text: &str) -> Option<Value> {
-    let meant: Value = serde_json::from_str(text).ok()?;
-    let rounded = meant.is_f64() && text.bytes().filter(u8::is_ascii_digit).count() > 17;
-    (!meant.is_null() && !rounded).then_some(meant)
+    parse_json(text).ok().filter(|meant| !meant.is_null() && !meant.is_string())
 }

@@ -27,7 +27,7 @@ use serde_path_to_error::Segment;
 pub(crate) use self::syntax::Trust;
 use crate::{
     error::{Code, Error, Result},
-    message::{json, schema, text},
+    message::{json, numbers, schema, text},
 };
 
 const MAX_ARGUMENT_BYTES: usize = 16 << 20;
@@ -166,7 +166,13 @@ impl Schema {
             repairs.push("took the parameters out of the action around them".into());
             value = parameters;
         }
-        self.check_with(value, repairs)
+        self.check_with(value, repairs).map_err(|error| match numbers::first_inexact(text) {
+            None => error,
+            Some(number) => error.with_hint(format!(
+                "{} has more digits than a number can hold, so it is taken as a string.",
+                text::excerpt(number, 60)
+            )),
+        })
     }
 
     fn check_with(&self, value: Value, repairs: Vec<String>) -> Result<Checked> {

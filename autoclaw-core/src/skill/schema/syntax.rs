@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Code, Error, Result},
-    message::text,
+    message::{numbers, text},
 };
 
 /// How far broken JSON may be mended.
@@ -27,6 +27,10 @@ pub(super) fn parse(text: &str, trust: Trust, repairs: &mut Vec<String>) -> Resu
     if text.is_empty() && trust != Trust::CutOff {
         return Ok(json!({}));
     }
+    if let Some(number) = numbers::first_inexact(text) {
+        repairs.push(format!("kept the long number {} as a string", text::excerpt(number, 60)));
+    }
+    let text = &*numbers::quote_inexact(text);
     let error = match serde_json::from_str(text) {
         Ok(value) => return Ok(value),
         Err(error) => error,

@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 
 use autoclaw_core::{
     Value, json,
-    message::{Finish, Response, ToolCall},
+    message::{Finish, Response, ToolCall, parse_json},
     provider::{Delta, Request},
 };
 use clap::Args;
@@ -68,7 +68,7 @@ fn as_json(response: &Response) -> Value {
     let call = |call: &ToolCall| {
         let arguments = match call.arguments.trim() {
             "" => json!({}),
-            text => serde_json::from_str(text).unwrap_or_else(|_| json!(text)),
+            text => parse_json(text).unwrap_or_else(|_| json!(text)),
         };
         json!({
             "id": Some(&call.id).filter(|id| !id.is_empty()),

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use autoclaw_core::{Code, Context, Error, Value, folder::Loader, json};
+use autoclaw_core::{Code, Context, Error, Value, folder::Loader, json, message::parse_json};
 use clap::Args;
 
 use crate::console::{Console, Failure};
@@ -20,8 +20,8 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
-        let arguments: Value = serde_json::from_str(&self.arguments)
-            .map_err(|error| Error::from(error).context("ARGS_JSON"))?;
+        let arguments: Value =
+            parse_json(&self.arguments).map_err(|error| Error::from(error).context("ARGS_JSON"))?;
         let loaded =
             self.grant.iter().fold(Loader::new(&self.folder), Loader::grant).load().await?;
         let result = match (&loaded.manifests[..], &loaded.instructions[..], &loaded.problems[..]) {

@@ -3,9 +3,16 @@
 use std::{
     io::{self, Write},
     process::ExitCode,
+    sync::OnceLock,
 };
 
-use autoclaw_core::{Error, Value, message::printable};
+use autoclaw_core::{
+    Error, Value,
+    message::{is_invisible, printable},
+};
+
+/// Why some of the result was not written, as on a full disk.
+static LOST_OUTPUT: OnceLock<Error> = OnceLock::new();
 
 pub(crate) enum Failure {
     Failed(Error),
@@ -42,19 +49,27 @@ impl Console {
         }
     }
 
-    /// JSON escapes the first 32 control characters itself, and this escapes the rest.
+    /// JSON escapes the first 32 control characters itself, and this escapes whatever else a
+    /// terminal would obey or not show.
     pub(crate) fn json_line(self, json: &str) {
-        let escape =
-            |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-        write(io::stdout(), &(json.chars().map(escape).collect::<String>() + "\n"));
+        let mut line = String::with_capacity(json.len() + 1);
+        for c in json.chars() {
+            match is_invisible(c) {
+                true => line.extend(
+                    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")),
+                ),
+                false => line.push(c),
+            }
+        }
+        write_result(&(line + "\n"));
     }
 
     pub(crate) fn out(self, text: &str) {
-        write(io::stdout(), &printable(text));
+        write_result(&printable(text));
     }
 
     pub(crate) fn progress(self, line: &str) {
-        write(io::stderr(), &format!("{}\n", printable(line)));
+        let _nowhere_to_say_so = writeln!(io::stderr(), "{}", printable(line));
     }
 
     pub(crate) fn error(self, error: &Error) {
@@ -73,11 +88,23 @@ impl Console {
             Err(Failure::Status(status)) => (None, status),
         };
         error.iter().for_each(|error| self.error(error));
-        status.into()
+        match LOST_OUTPUT.get() {
+            None => status.into(),
+            Some(error) => {
+                self.progress(&error.to_string());
+                ExitCode::FAILURE
+            }
+        }
     }
 }
 
-/// A reader that has gone away, as `head` does, is no reason to panic.
-fn write(mut stream: impl Write, text: &str) {
-    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+fn write_result(text: &str) {
+    let mut stdout = io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        // A reader that has gone away, as `head` does, has all that it wanted.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            LOST_OUTPUT.get_or_init(|| Error::from(error).context("the result was not written"));
+        }
+        _ => {}
+    }
 }

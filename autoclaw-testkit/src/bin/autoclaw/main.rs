@@ -68,6 +68,21 @@ enum Command {
 }
 
 impl Command {
+    /// As [`execute`](Self::execute), but SIGTERM ends a command that runs programs in good order.
+    /// Its turn is left as after a crash, and can be resumed.
+    async fn execute_until_terminated(self, console: Console) -> Result<(), Failure> {
+        #[cfg(unix)]
+        if let Self::Call(_) | Self::Run(_) | Self::Serve(_) | Self::Workflow(_) = self {
+            use tokio::signal::unix::{SignalKind, signal};
+            let mut terminated = signal(SignalKind::terminate())?;
+            return tokio::select! {
+                outcome = self.execute(console) => outcome,
+                _ = terminated.recv() => Err(Failure::Status(128 + 15)),
+            };
+        }
+        self.execute(console).await
+    }
+
     async fn execute(self, console: Console) -> Result<(), Failure> {
         match self {
             Self::New(new) => new.execute(console).await,
@@ -100,7 +115,7 @@ fn main() -> ExitCode {
     let console = Console { json };
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
-            let outcome = runtime.block_on(command.execute(console));
+            let outcome = runtime.block_on(command.execute_until_terminated(console));
             autoclaw_core::local::kill_all();
             // A read from the terminal may still be blocking a thread.
             runtime.shutdown_background();

@@ -1,12 +1,11 @@
 //! Keeps a session read-only from one run of the command to the next.
 
 use autoclaw_core::{
-    Code, Error, Result, async_trait,
+    Result, async_trait,
     hook::{Middleware, NextCall, SkillCall, StepDecision, Turn},
     message::Output,
     policy::Permissions,
     session::View,
-    skill::Effect,
     state::State,
 };
 
@@ -43,12 +42,11 @@ impl Middleware for ReadOnlyMark {
     async fn around_call(
         &self,
         turn: &Turn,
-        call: SkillCall,
+        mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
-        if call.skill().definition().effect != Effect::ReadOnly && self.holds(&turn.view()) {
-            let message = format!("`{}` is not read-only, and this session is", call.name());
-            return Err(Error::new(Code::PermissionDenied, message));
+        if self.holds(&turn.view()) {
+            call.restrict(Permissions::ReadOnly);
         }
         next.run(call).await
     }

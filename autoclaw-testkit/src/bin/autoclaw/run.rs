@@ -36,6 +36,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
+        setup::check_record(self.record.as_ref()).await?;
         let (mut agent, supplies) = self.setup.agent(self.setup.model.model()?, console).await?;
         for fallback in &self.fallback {
             agent = agent.fallback(self.setup.model.checked(fallback.into())?);
@@ -54,16 +55,29 @@ impl Run {
         setup::record(&session, self.record.as_ref()).await?;
         let Some(reply) = outcome? else { return Ok(()) };
         let text = if streams(console) { "" } else { &reply.text };
-        let (steps, usage) = (reply.steps, reply.usage);
-        let result =
-            json!({"session": session.id(), "text": reply.text, "steps": steps, "usage": usage});
+        let mut result = json!({
+            "session": session.id(),
+            "text": reply.text,
+            "steps": reply.steps,
+            "usage": reply.usage,
+            "outcome": reply.outcome,
+        });
+        if let Some(by) = &reply.concluded_by {
+            result["concluded_by"] = json!(by);
+        }
         if reply.outcome == Outcome::Waiting {
             return Err(waiting::report(&session, &reply.waiting, result, console));
         }
-        if reply.answer().is_ok() || !console.json {
+        let Err(error) = reply.answer() else {
             console.result(&result, text);
+            return Ok(());
+        };
+        result["error"] = error.to_json()["error"].take();
+        console.result(&result, text);
+        if !console.json {
+            console.error(&error);
         }
-        Ok(reply.answer().map(drop)?)
+        Err(Failure::Status(1))
     }
 
     /// The reply of the one turn, or `None` after a chat.

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use autoclaw_core::{
-    Result, json,
+    Agent, Result, json,
     session::{Archive, SessionId, Transcript},
 };
+use autoclaw_testkit::Scripted;
 use clap::{Args, Subcommand};
 
 use crate::{
@@ -66,7 +67,9 @@ impl Sessions {
                 list(&archive, archive.list(after.as_ref(), limit).await?, console).await;
             }
             Action::Export { id, file } => {
-                export(archive.export(id).await?, file, console).await?;
+                // Any agent knows the providers' keys, which a model may have repeated.
+                let agent = Agent::builder(Scripted::new()).build()?;
+                export(archive.export(id).await?.scrubbed(agent.secrets())?, file, console).await?;
             }
             Action::Import { file, id } => {
                 let id = named(id);

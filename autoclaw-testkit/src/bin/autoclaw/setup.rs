@@ -10,7 +10,7 @@ use autoclaw_core::{
     human::Later,
     mcp::Mcp,
     policy::Permissions,
-    session::SessionId,
+    session::{SessionId, Transcript},
     skill::{RESERVED_NAMES, SkillSource},
 };
 use autoclaw_testkit::chat;
@@ -120,6 +120,14 @@ pub(crate) fn is_attended(console: Console) -> bool {
 
 pub(crate) fn usage(message: &str) -> Failure {
     Failure::Usage(Error::new(Code::Config, message))
+}
+
+/// Fails if [`record`] would, so that nothing is run in vain.
+pub(crate) async fn check_record(file: Option<&PathBuf>) -> Result<(), Error> {
+    match file {
+        Some(file) => Transcript::check_destination(file).await,
+        None => Ok(()),
+    }
 }
 
 /// Writes the session as a transcript, if there is a file to write and anything to put in it.

@@ -40,6 +40,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 impl RunWorkflow {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
+        setup::check_record(self.record.as_ref()).await?;
         let workflow = Workflow::load(&self.file).await?;
         let model = if workflow.needs_model() {
             self.setup.model.model()?
@@ -72,7 +73,28 @@ impl RunWorkflow {
         console: Console,
     ) -> Result<(), Failure> {
         let id = run.session().id();
-        let mut result = json!({"session": id, "steps": run.report().await?.steps});
+        // The output is the user's data, and stays whole. The rest is an account of the run.
+        let secrets = run.session().agent().secrets_with_sources().await;
+        let scrubbed = |mut value: Value| {
+            secrets.scrub_json(&mut value);
+            value
+        };
+        let Report { steps, failures, .. } = match &report {
+            Ok(report) => report.clone(),
+            Err(_) => run.report().await?,
+        };
+        let mut result = json!({"session": id, "steps": scrubbed(steps.into())});
+        if !failures.is_empty() {
+            result["failures"] = scrubbed(json!(failures));
+        }
+        for failure in &failures {
+            let item = failure.item.clone().map(|item| format!(" for the item {}", scrubbed(item)));
+            let (step, error) = (&failure.step, &failure.error);
+            console.progress(&format!(
+                "Step `{step}` failed{}, and the run went on. {error}",
+                item.unwrap_or_default()
+            ));
+        }
         let error = match report.map(|report| report.status) {
             Ok(Status::Finished(output)) => {
                 result["output"] = output.clone();
@@ -86,7 +108,7 @@ impl RunWorkflow {
                 return Err(waiting::report(run.session(), &calls, result, console));
             }
             Ok(Status::Draft { step, arguments, error }) => {
-                result["draft"] = json!({"step": step, "arguments": arguments});
+                result["draft"] = json!({"step": step, "arguments": scrubbed(arguments)});
                 error.context(format_args!("step `{step}` is saved as a draft"))
             }
             Ok(_) => Error::failed("the workflow did not finish"),

@@ -63,7 +63,7 @@ struct Item {
     phase: Option<String>,
     call_id: Option<String>,
     name: Option<String>,
-    arguments: Value,
+    arguments: Option<Box<RawValue>>,
 }
 
 /// An output item, and what has been streamed of it.
@@ -81,9 +81,9 @@ impl Building {
         let texts = |parts: &Option<Vec<Value>>| {
             parts.iter().flatten().filter_map(|part| part["text"].as_str()).collect::<String>()
         };
-        let own = match (kind.as_str(), arguments) {
-            ("function_call", Value::String(text)) => text.clone(),
-            ("function_call", Value::Object(_)) => arguments.to_string(),
+        let own = match (kind.as_str(), arguments.as_deref().map(RawValue::get)) {
+            ("function_call", Some(object)) if object.starts_with('{') => object.into(),
+            ("function_call", Some(string)) => serde_json::from_str(string).unwrap_or_default(),
             _ => texts(summary) + &texts(content),
         };
         if own.is_empty() { self.streamed.clone() } else { own }

@@ -1,0 +1,106 @@
+//! Takes out of a history what a provider would otherwise reject for ever.
+
+mod complaint;
+mod images;
+
+use async_trait::async_trait;
+
+use self::{complaint::Complaint, images::Pictures};
+use crate::{
+    error::{Error, Result},
+    hook::{Middleware, ModelCall, NextRequest, Turn},
+    message::{Entry, Message, Response},
+    session::{Compacted, Edit, Method},
+};
+
+/// Sends a request again without the signed reasoning or the images that the provider rejects.
+///
+/// Every agent has it, whatever else is switched off.
+pub(crate) struct Repair;
+
+#[async_trait]
+impl Middleware for Repair {
+    async fn around_request(
+        &self,
+        turn: &Turn,
+        call: ModelCall,
+        next: NextRequest<'_>,
+    ) -> Result<Response> {
+        if call.aside().is_some() {
+            return next.run(call).await;
+        }
+        // Each round takes something out for good, so the loop ends.
+        loop {
+            let error = match next.run(call.clone()).await {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            let Some(complaint) = Complaint::of(&error, &turn.view()) else { return Err(error) };
+            let pictures = Pictures::of(&turn.view());
+            let doomed = match complaint {
+                Complaint::Reasoning => {
+                    let edits =
+                        turn.view().history().iter().filter_map(without_reasoning).collect();
+                    if !mend(turn, edits).await? {
+                        return Err(error);
+                    }
+                    continue;
+                }
+                Complaint::AnImage => {
+                    return find_the_image(turn, call, next, pictures, error).await;
+                }
+                Complaint::AllImages => pictures.all(),
+                Complaint::TooMuch => pictures.least_needed(),
+            };
+            if !mend(turn, pictures.leave_out(&doomed)).await? {
+                return Err(error);
+            }
+            // An answer about a picture that the model never saw would be a quiet wrong result.
+            if doomed.iter().any(|picture| picture.is_in_request) {
+                return Err(error.with_retryable(false));
+            }
+        }
+    }
+}
+
+/// Providers seldom say which image is at fault. So this sends the request without each suspect in
+/// turn, and puts back those whose absence does not help.
+async fn find_the_image(
+    turn: &Turn,
+    call: ModelCall,
+    next: NextRequest<'_>,
+    pictures: Pictures,
+    rejection: Error,
+) -> Result<Response> {
+    let mut undo = Vec::new();
+    for suspects in pictures.suspects() {
+        let edits = pictures.leave_out(&suspects);
+        let restore = edits.iter().map(|edit| Edit::RestoreImages { handle: edit.handle() });
+        let earlier = std::mem::replace(&mut undo, restore.collect());
+        mend(turn, [earlier, edits].concat()).await?;
+        match next.run(call.clone()).await {
+            Ok(response) => return Ok(response),
+            Err(error) if Complaint::of(&error, &turn.view()) == Some(Complaint::AnImage) => {}
+            Err(error) => return mend(turn, undo).await.and(Err(error)),
+        }
+    }
+    // What is left is in the user's message. Of several, the next turn finds the one.
+    if let [only] = pictures.in_request()[..] {
+        undo.extend(pictures.leave_out(&[only]));
+    }
+    mend(turn, undo).await.and(Err(rejection))
+}
+
+/// Logs `edits`, and returns whether there were any.
+async fn mend(turn: &Turn, edits: Vec<Edit>) -> Result<bool> {
+    if edits.is_empty() {
+        return Ok(false);
+    }
+    turn.compact(Compacted::edits(Method::Mend, edits)).await.map(|()| true)
+}
+
+fn without_reasoning(entry: &Entry) -> Option<Edit> {
+    let Message::Assistant(parts) = entry.message() else { return None };
+    let has_reasoning = parts.iter().any(|part| part.as_reasoning().is_some());
+    has_reasoning.then(|| Edit::DropReasoning { handle: entry.handle() })
+}
