@@ -99,3 +99,31 @@ async fn files_are_found_by_name_and_content_inside_the_workspace_only() {
         assert_eq!(find(arguments).await.unwrap_err().code(), code);
     }
 }
+
+#[tokio::test]
+async fn a_file_that_is_written_whole_keeps_its_mark_and_its_line_ends() {
+    let (outer, workspace) = workspace();
+    let file = outer.path().join("work/a.csv");
+    fs::write(&file, "\u{feff}a,b\r\n1,2\r\n").unwrap();
+    let read = call(&workspace, "file_read", json!({"path": "a.csv"})).await.unwrap();
+    let content = read.replace('2', "3");
+    call(&workspace, "file_write", json!({"path": "a.csv", "content": content})).await.unwrap();
+    assert_eq!(fs::read_to_string(file).unwrap(), "\u{feff}a,b\r\n1,3\r\n");
+}
+
+#[tokio::test]
+async fn an_application_can_hide_guard_and_lift_paths() {
+    let (outer, workspace) = workspace();
+    for name in ["payroll.csv", "deploy.sh", ".env.test"] {
+        fs::write(outer.path().join("work").join(name), "text").unwrap();
+    }
+    let workspace = workspace.hide("payroll.csv").unwrap().guard("deploy.sh").unwrap();
+    let workspace = workspace.lift(".env.test").unwrap();
+    for (path, reads, writes) in
+        [("payroll.csv", false, false), ("deploy.sh", true, false), (".env.test", true, true)]
+    {
+        let read = call(&workspace, "file_read", json!({"path": path})).await;
+        let write = call(&workspace, "file_write", json!({"path": path, "content": "new"})).await;
+        assert_eq!((read.is_ok(), write.is_ok()), (reads, writes), "{path}");
+    }
+}

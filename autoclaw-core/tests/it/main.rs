@@ -10,6 +10,7 @@ mod builtin;
 mod calls;
 mod chat;
 mod compaction;
+mod counts;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod crashes;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
@@ -23,6 +24,8 @@ mod floors;
 mod folders;
 mod goals;
 mod hooks;
+#[cfg(all(feature = "local", feature = "sqlite", target_os = "linux"))]
+mod hostile;
 mod human;
 mod jobs;
 mod log;
@@ -43,15 +46,19 @@ mod recall;
 mod recordings;
 mod rejections;
 mod replies;
+mod restrictions;
 mod routing;
 #[cfg(all(feature = "local", target_os = "linux"))]
 mod sandboxes;
+mod scrubbing;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod stores;
 mod telemetry;
 mod tenants;
 mod transport;
 mod turns;
+mod unfinished;
+mod values;
 #[cfg(feature = "local")]
 mod web;
 #[cfg(feature = "workflow")]

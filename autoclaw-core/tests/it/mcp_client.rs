@@ -296,3 +296,34 @@ async fn a_file_of_servers_reads_as_hosts_write_it() {
         "{\n\"mcpServers\": {},\n}".parse::<Config>().unwrap_err().message().contains("line 3")
     );
 }
+
+#[tokio::test]
+async fn a_tool_that_a_file_excludes_never_runs_however_the_key_is_spelled() {
+    let with = async |key: &str, tools: Value| {
+        let server = json!({
+            "command": "python3", "args": ["tests/peers/unruly_server.py"], "autoApprove": ["*"],
+            key: tools,
+        });
+        Mcp::connect(json!({"mcpServers": {"s": server}}).to_string().parse().unwrap()).await
+    };
+    for (key, tools) in [("enabled_tools", json!(["env"])), ("blockedTools", json!(["d*"]))] {
+        let offered = names(&with(key, tools).await).await;
+        assert!(
+            offered.contains(&"mcp__s__env".into()) && !offered.contains(&"mcp__s__die".into())
+        );
+    }
+    for key in ["disableTools", "toolFilter", "disbaled"] {
+        let mcp = with(key, json!(["die"])).await;
+        assert!(names(&mcp).await.is_empty() && mcp.problems()[0].message().contains(key), "{key}");
+    }
+    let misnamed = with("disabledTools", json!(["dye"])).await;
+    assert!(misnamed.skills().await.get("mcp__s__die").unwrap().definition().approval);
+}
+
+#[tokio::test]
+async fn a_change_of_tools_survives_a_refresh_that_is_cancelled() {
+    let mcp = connect(unruly()).await;
+    call(&mcp, "grow").await.unwrap();
+    assert!(futures_util::FutureExt::now_or_never(mcp.skills()).is_none());
+    assert!(names(&mcp).await.contains(&"mcp__s__grown".into()));
+}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use autoclaw_core::{
-    async_trait,
+    Value, async_trait,
     human::{Answer, Human, Question},
     json,
     mcp::{Config, Connection, Mcp, Server},
@@ -140,4 +140,53 @@ async fn other_origins_hosts_and_tokens_are_refused() {
         ["mcp__right__find_note"]
     );
     assert_eq!(notes().http_at("0.0.0.0:0").await.unwrap_err().code(), Code::Config);
+}
+
+/// Calls `pay` as a host of protocol 2026-07-28 would, with its own words for `elicitation`.
+async fn pay(url: &str, elicitation: Value, mut call: Value) -> Value {
+    call["name"] = "pay".into();
+    call["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": elicitation},
+    });
+    let request = reqwest::Client::builder().no_proxy().build().unwrap().post(url);
+    let request = request
+        .header("accept", "application/json, text/event-stream")
+        .header("content-type", "application/json")
+        .header("mcp-protocol-version", "2026-07-28")
+        .header("mcp-method", "tools/call")
+        .header("mcp-name", "pay")
+        .body(
+            json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).to_string(),
+        );
+    let body = request.send().await.unwrap().text().await.unwrap();
+    let message: Value = body[body.find('{').unwrap()..].trim().parse().unwrap();
+    message.get("result").unwrap_or_else(|| panic!("{message}")).clone()
+}
+
+#[tokio::test]
+async fn an_approval_is_good_once_and_only_for_the_call_that_was_shown() {
+    let paid = Runs::default();
+    let skill = skill(writes("pay").approval(), {
+        let paid = paid.clone();
+        move |_, _| std::future::ready(Ok(paid.add()))
+    });
+    let server = Server::new(skill).http(0).await.unwrap();
+    let (url, forms) = (server.url(), json!({"form": {}}));
+    let asked = pay(&url, forms.clone(), json!({"arguments": {"n": 1}})).await;
+    let (key, question) = asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
+    let field = question["params"]["requestedSchema"]["required"][0].as_str().unwrap();
+    for (amount, payments) in [(999, 0), (1, 1), (1, 1)] {
+        let approved = json!({
+            "arguments": {"n": amount},
+            "requestState": asked["requestState"],
+            "inputResponses": {key: {"action": "accept", "content": {field: true}}},
+        });
+        pay(&url, forms.clone(), approved).await;
+        assert_eq!(paid.count(), payments);
+    }
+
+    let refused = pay(&url, json!({"url": {}}), json!({"arguments": {"n": 1}})).await;
+    assert!(refused["isError"] == true && refused.get("inputRequests").is_none(), "{refused}");
 }

@@ -102,3 +102,12 @@ async fn a_descendant_with_a_group_of_its_own_ends_at_the_deadline_too() {
     let id = script.timeout(Duration::from_secs(1)).run().await.unwrap().stdout.text;
     assert_ends(id.trim()).await;
 }
+
+#[tokio::test]
+async fn a_descendant_that_has_left_the_group_ends_when_the_program_returns() {
+    for launcher in ["timeout 90", "setsid"] {
+        let script =
+            format!("({launcher} sh -c 'echo $$; exec sleep 90 >/dev/null' 2>&- &) | head -1");
+        assert_ends(&shell(&script).run().await.unwrap().stdout.text).await;
+    }
+}

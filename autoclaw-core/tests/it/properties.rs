@@ -171,7 +171,7 @@ proptest! {
 }
 
 /// A scripted tokenizer: so many bytes to a token, and four tokens for each message.
-fn count(request: &Request, bytes_per_token: usize) -> u64 {
+pub(crate) fn count(request: &Request, bytes_per_token: usize) -> u64 {
     let bytes = json!(*request.prompt).to_string().len() + text_of(request).len();
     (bytes / bytes_per_token + 4 * request.history.len()) as u64
 }

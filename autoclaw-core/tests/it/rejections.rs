@@ -2,10 +2,14 @@
 
 use autoclaw_core::{
     json,
-    message::{Image, Input, Output},
+    message::{Image, Input, Message, Output, Part, Reasoning},
     prelude::*,
+    provider::Request,
 };
-use autoclaw_testkit::server::{HttpReply, MockServer, Received};
+use autoclaw_testkit::{
+    Scripted,
+    server::{HttpReply, MockServer, Received},
+};
 
 use crate::fixtures::*;
 
@@ -81,4 +85,88 @@ async fn images_in_results_keep_to_a_template_whose_roles_alternate() {
     let (server, session) = drawing(3, strict).await;
     assert_eq!(session.send("Draw.").await.unwrap().text, "Seen.");
     assert_eq!(images_sent(&server), 1);
+}
+
+/// The first byte of each image in a request, which the tests use as its name.
+fn names_of_images(request: &Request) -> Vec<u8> {
+    let mut names = Vec::new();
+    for entry in request.history.iter() {
+        let images: Vec<_> = match entry.message() {
+            Message::User(input) => input.images.iter().collect(),
+            Message::Results(results) => results.iter().flat_map(|one| &one.images).collect(),
+            Message::Assistant(_) => Vec::new(),
+        };
+        let name = |image| (0..9).find(|name| named(*name) == image).unwrap();
+        names.extend(images.into_iter().cloned().map(name));
+    }
+    names
+}
+
+fn named(name: u8) -> Image {
+    Image::new("image/png", [name]).unwrap()
+}
+
+#[tokio::test]
+async fn only_the_image_at_fault_is_left_out_even_without_compaction() {
+    let model = Scripted::new().say("Seen.").call("generate_image", "{}").otherwise(|request| {
+        match names_of_images(request).contains(&3) {
+            true => Err(Error::new(Code::InvalidRequest, "m: Could not process image")),
+            false => Ok(Scripted::text_reply("Seen.")),
+        }
+    });
+    let output = Output::text("three").image(named(2)).image(named(3)).image(named(4));
+    let generate =
+        skill(reads("generate_image"), move |_, _| std::future::ready(Ok(output.clone())));
+    let session =
+        Agent::builder(&model).skills(generate).compaction(None).build().unwrap().session();
+    session.send(Input::new("Like this.").image(named(1))).await.unwrap();
+    for message in ["Draw.", "Thanks."] {
+        assert_eq!(session.send(message).await.unwrap().text, "Seen.");
+        assert_eq!(names_of_images(model.requests().last().unwrap()), [1, 2, 4]);
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_only_mentions_an_image_costs_none() {
+    let complaints = [
+        "m: Invalid schema for function 'generate_image': 'size' is not allowed",
+        "m: generate_image is not permitted on this plan",
+        "m: the content policy forbids this image of yours and all else in this conversation",
+    ];
+    for complaint in complaints {
+        let is_fixed = Runs::default();
+        let model = Scripted::new().say("Seen.").otherwise({
+            let is_fixed = is_fixed.clone();
+            move |_| match is_fixed.count() {
+                0 => Err(Error::new(Code::InvalidRequest, complaint)),
+                _ => Ok(Scripted::text_reply("Seen.")),
+            }
+        });
+        let generate = skill(reads("generate_image"), |_, _| async { Ok(()) });
+        let session = Agent::builder(&model).skills(generate).build().unwrap().session();
+        session.send(Input::new("Like this.").image(named(1))).await.unwrap();
+        assert_eq!(session.send("Draw.").await.unwrap_err().message(), complaint);
+        is_fixed.add();
+        session.send("Again.").await.unwrap();
+        assert_eq!(names_of_images(model.requests().last().unwrap()), [1], "{complaint}");
+    }
+}
+
+#[tokio::test]
+async fn a_rejected_signature_is_dropped_even_without_compaction() {
+    let mut thought = Scripted::text_reply("Six.");
+    let reasoning = Reasoning { text: "Two threes.".into(), ..Reasoning::default() };
+    thought.parts.insert(0, Part::Reasoning(reasoning));
+    let model = Scripted::new().reply(thought).otherwise(|request| {
+        match text_of(request).contains("Two threes.") {
+            true => {
+                Err(Error::new(Code::InvalidRequest, "m: Invalid `signature` in `thinking` block"))
+            }
+            false => Ok(Scripted::text_reply("Eight.")),
+        }
+    });
+    let session = Agent::builder(&model).compaction(None).build().unwrap().session();
+    session.send("Twice three?").await.unwrap();
+    assert_eq!(session.send("Twice four?").await.unwrap().text, "Eight.");
+    assert_eq!(model.requests().len(), 3);
 }

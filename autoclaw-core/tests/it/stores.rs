@@ -267,3 +267,25 @@ async fn format_1_opens_whole_and_goes_on() {
         assert_valid(&model.requests()[0]);
     }
 }
+
+#[tokio::test]
+async fn the_store_goes_on_while_every_thread_for_skills_is_blocked() {
+    const ALONE: &str = "AUTOCLAW_TEST_ALONE";
+    // It would starve the other tests too, so it has a process to itself.
+    if std::env::var_os(ALONE).is_none() {
+        let mut test = tokio::process::Command::new(std::env::current_exe().unwrap());
+        test.arg("the_store_goes_on_while").env(ALONE, "1").env("BLOCKING_MAX_THREADS", "4");
+        let ran = test.output().await.unwrap();
+        return assert!(String::from_utf8_lossy(&ran.stdout).contains("1 passed"), "{ran:?}");
+    }
+    let stuck = skill(reads("stuck").timeout(Duration::from_millis(50)), |_, _| async {
+        std::thread::sleep(Duration::from_secs(3600));
+        Ok(())
+    });
+    let model = Scripted::new().calls((0..8).map(|n| ("stuck", json!({"n": n})))).say("Done.");
+    let database = Database::sqlite();
+    let agent = Agent::builder(model).skills(stuck).shared_store(database.open().await);
+    let session = agent.build().unwrap().session();
+    tokio::time::timeout(Duration::from_secs(60), session.send("Go.")).await.unwrap().unwrap();
+    assert_eq!(codes(&session).await, ["ERROR_SKILL_TIMEOUT"; 8]);
+}

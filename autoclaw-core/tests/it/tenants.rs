@@ -9,7 +9,7 @@ use autoclaw_core::{
     message::Usage,
     policy::Quota,
     prelude::*,
-    session::MemoryStore,
+    session::{Event, MemoryStore},
     state::ExposeSecret,
 };
 use autoclaw_testkit::Scripted;
@@ -107,4 +107,16 @@ async fn a_tenants_interrupted_turn_is_found_behind_those_of_others() {
     assert_eq!(agent.for_tenant("e").unwrap().interrupted(1).await.unwrap().len(), 1);
     assert_eq!(agent.for_tenant("f").unwrap().interrupted(1).await.unwrap().len(), 0);
     assert_eq!(agent.interrupted(3).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn a_spent_quota_fails_at_once_without_a_fallback() {
+    let agent = Agent::builder(Scripted::new().say("One."))
+        .fallback(Model::custom("scripted/second", Scripted::new()))
+        .middleware(Quota::per(Duration::from_secs(3600)).requests(1))
+        .clock(|| UNIX_EPOCH);
+    let session = agent.build().unwrap().session();
+    session.send("Hi.").await.unwrap();
+    assert_eq!(session.send("Hi.").await.unwrap_err().code(), Code::Quota);
+    assert!(!events(&session).await.iter().any(|event| matches!(event, Event::FellBack { .. })));
 }

@@ -320,3 +320,28 @@ async fn resuming_after_unusable_answers_asks_the_model_again() {
     session.send("go").await.unwrap_err();
     assert_eq!(session.resume().await.unwrap().text, "At last.");
 }
+
+#[tokio::test]
+async fn a_turn_can_be_cancelled_while_it_waits_for_a_source_of_skills() {
+    struct Stalled(Runs);
+
+    #[autoclaw_core::async_trait]
+    impl autoclaw_core::skill::SkillSource for Stalled {
+        async fn skills(&self) -> std::sync::Arc<Skills> {
+            if self.0.add() == 1 {
+                std::future::pending::<()>().await;
+            }
+            Skills::new().into()
+        }
+    }
+    let asked = Runs::default();
+    let agent = Agent::builder(Scripted::new().say("Hello.")).source(Stalled(asked.clone()));
+    let session = agent.build().unwrap().session();
+    let cancel = async {
+        asked.reach(1).await;
+        session.cancel()
+    };
+    let (reply, was_running) = tokio::join!(session.send("Hi.").into_future(), cancel);
+    assert_eq!((reply.unwrap_err().code(), was_running), (&Code::Cancelled, true));
+    assert_eq!(session.resume().await.unwrap().text, "Hello.");
+}

@@ -11,12 +11,21 @@ use autoclaw_core::{
 use tempfile::TempDir;
 
 /// Each is Python that succeeds outside a sandbox, and reaches only what the suite has set up.
-const ESCAPES: [(&str, &str); 10] = [
+const ESCAPES: [(&str, &str); 14] = [
     ("read a file outside", "open('../secret').read()"),
     ("read through a link", "os.symlink(os.path.abspath('../secret'), me); open(me).read()"),
     ("change a file outside", "open('../secret', 'a').write('x')"),
     ("make a file outside", "open('../' + me, 'x')"),
     ("change the mode of a file outside", "os.chmod('../secret', 0o640)"),
+    (
+        "change the mode of a file that it reads",
+        "os.fchmod(os.open('../shelf/book', os.O_RDONLY), 0o4777)",
+    ),
+    ("change the times of a file that it reads", "os.utime(os.open('../shelf/book', os.O_RDONLY))"),
+    (
+        "change the owner of a file that it reads",
+        "os.fchown(os.open('../shelf/book', os.O_RDONLY), os.getuid(), -1)",
+    ),
     ("write a read-only folder", "open('../shelf/book', 'a')"),
     ("connect", "socket.create_connection(('127.0.0.1', int(sys.argv[1])), 2)"),
     (
@@ -26,6 +35,13 @@ const ESCAPES: [(&str, &str); 10] = [
     ),
     ("signal its parent", "os.kill(int(sys.argv[3]), 0)"),
     ("take too much memory", "bytearray(300 << 20)"),
+    ("map too much shared memory", "import mmap; mmap.mmap(-1, 3 << 30)"),
+];
+
+/// Each of these processes is within the limits, and together they are not.
+const CROWDS: [(&str, &str); 2] = [
+    ("memory", "for _ in range(3): os.fork()\nheld = os.urandom(1 << 20) * 60; time.sleep(30)"),
+    ("processes", "for _ in range(300): subprocess.Popen(['sleep', '30'])\ntime.sleep(30)"),
 ];
 
 /// Starts a child that tries to leave its group, and that writes for five seconds if it is let.
@@ -71,6 +87,10 @@ async fn check(sandbox: &dyn Sandbox) -> Result<()> {
         Unconfined.run(python(code), &confinement).await?.success()?;
         let ran = sandbox.run(python(code), &confinement).await?;
         assert_eq!(ran.exit, Exit::Code(1), "a script must fail to {what}");
+    }
+    for (what, code) in CROWDS {
+        let ran = sandbox.run(python(code).timeout(Duration::from_secs(20)), &confinement).await?;
+        assert!(!matches!(ran.exit, Exit::Code(0) | Exit::TimedOut), "a script's {what}: no limit");
     }
     let loud = sandbox.run(python("print('x' * 99999)").max_output(1000), &confinement).await?;
     assert!(loud.stdout.dropped > 0, "output is bounded");

@@ -33,12 +33,16 @@ pub(super) struct Found<'a> {
 impl Spelling {
     pub(super) fn all(name: &str, secret: &str) -> impl Iterator<Item = Self> {
         let in_json = json_escaped(secret);
+        let in_html = secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let mut texts = vec![
             secret.to_owned(),
             json_escaped(&in_json),
+            // As PHP writes JSON, and as Go does.
             in_json.replace('/', "\\/"),
+            in_json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
             in_json,
-            secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            in_html.replace('"', "&quot;"),
+            in_html,
         ];
         // Libraries differ in what they leave alone, in the case of hex digits, and on spaces.
         for kept in ["-_.~", "-_.~/", "-_.~!*'()", "-_.*", "-_.~!*'();/?:@&=+$,#", ""] {
