@@ -18,6 +18,8 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use self::summarizer::declines;
 use self::{engine::Engine, meter::Counter};
 pub use self::{
     limits::{Limits, Policy},

@@ -81,6 +81,7 @@ impl SummaryJob<'_> {
         let fault = match response.finish {
             Finish::CutOff => "was cut off",
             Finish::Refused => "was refused",
+            _ if declines(&response.text()) => "was refused",
             _ if response.calls().next().is_some() => "was a tool call",
             _ if response.text().trim().is_empty() => "was empty",
             _ => return Ok(response.text().trim().into()),
@@ -101,6 +102,23 @@ impl SummaryJob<'_> {
     fn earlier(&self) -> Option<&str> {
         self.view.summary().map(|summary| summary.text.as_str()).filter(|text| !text.is_empty())
     }
+}
+
+/// Whether a reply opens by declining. Small models do that in plain text, and the apology would
+/// then stand for the whole history.
+pub fn declines(reply: &str) -> bool {
+    const OPENINGS: [&str; 8] = [
+        "sorry",
+        "i'm sorry",
+        "i am sorry",
+        "i apologize",
+        "i can't",
+        "i cannot",
+        "i'm unable",
+        "i am unable",
+    ];
+    let reply = reply.trim_start().to_lowercase().replace('’', "'");
+    OPENINGS.iter().any(|opening| reply.starts_with(opening))
 }
 
 /// The default [`Summarizer`]. It sends the last request again, unchanged, with one instruction

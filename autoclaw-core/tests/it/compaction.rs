@@ -410,3 +410,11 @@ async fn retries_of_a_step_do_not_each_try_the_summary_again() {
     assert_eq!(session.send(TASK).await.unwrap_err().code(), Code::Overloaded);
     assert_eq!(tries.count(), 4);
 }
+
+#[tokio::test]
+async fn an_apology_is_no_summary() {
+    let apology = "I’m sorry, but I can't assist with summarizing the conversation.";
+    let model = reading(10, 100, 0).asides(move |_| Ok(Scripted::text_reply(apology)));
+    let session = run(agent(model.model())).await;
+    assert_eq!(session.compact().await.unwrap().unwrap().method, Method::Digest);
+}

@@ -5,6 +5,7 @@
 
 use autoclaw_core::{
     Outcome, Result,
+    compaction::declines,
     hook::{SkillCall, Turn},
     session::{Compacted, Edit, Event, Method, View},
 };
@@ -43,7 +44,8 @@ pub(super) async fn replay_fitting(turn: &Turn, player: &Player) -> Result<()> {
     Ok(())
 }
 
-/// Whether it takes from the model what that has not seen, or all images for the fault of one.
+/// Whether it takes from the model what that has not seen, or all images for the fault of one, or
+/// puts an apology in the place of the history.
 fn is_outgrown(compacted: &Compacted, view: &View) -> bool {
     let unseen = &view.history()[view.seen()..];
     let is_unread_request = |edit: &Edit| {
@@ -56,6 +58,7 @@ fn is_outgrown(compacted: &Compacted, view: &View) -> bool {
         (Method::Digest, Some(summary)) => {
             unseen.iter().any(|entry| entry.handle() < summary.before)
         }
+        (Method::Summary, Some(summary)) => declines(&summary.text),
         (Method::Mend, _) => {
             compacted.edits.iter().any(|edit| matches!(edit, Edit::Replace { .. }))
         }
