@@ -250,10 +250,10 @@ async fn on_ollama_a_skill_is_called_and_long_history_is_compacted_not_cut() {
     let model = smol("ollama", &url).context_window(1024);
     let session = weather_agent(model.clone(), "Rain").build().unwrap().session();
     session.send("Get the weather in Paris.").await.unwrap();
-    session
-        .send(format!("{} Get the weather in Rome.", "It is a long story. ".repeat(300)))
-        .await
-        .unwrap();
+    for city in ["Rome", "Lima"] {
+        let story = "It is a long story. ".repeat(60);
+        session.send(format!("{story} Get the weather in {city}.")).await.unwrap();
+    }
     let (mut view, mut called, mut compacted) = (View::default(), false, false);
     for record in session.records().await.unwrap() {
         match &record.event {

@@ -11,6 +11,9 @@ mod golden;
 mod lint;
 mod lint_folders;
 mod live;
+mod native;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod safety;
 #[cfg(feature = "cli")]
 mod sessions;
 #[cfg(feature = "cli")]

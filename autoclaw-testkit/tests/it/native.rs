@@ -1,0 +1,125 @@
+//! Tests on granite-4.0-350m, a real model that calls tools, which `.ci/local-model` starts.
+
+use autoclaw_core::{
+    agent::AgentBuilder,
+    message::ToolMode,
+    prelude::*,
+    session::{Event, Transcript},
+};
+use autoclaw_testkit::{golden, service};
+
+use crate::{fixtures::*, live::ONE_AT_A_TIME};
+
+/// Get the time in a city.
+#[derive(Deserialize, JsonSchema, Skill)]
+#[skill(read_only)]
+struct GetTime {
+    /// The name of the city.
+    city: String,
+}
+
+impl Execute for GetTime {
+    type Output = &'static str;
+
+    async fn execute(self, _cx: &Context) -> Result<&'static str> {
+        Ok(if self.city == "Oslo" { "14:37" } else { "09:12" })
+    }
+}
+
+fn granite(provider: &str, url: &str) -> Model {
+    Model::new(format!("{provider}/granite")).base_url(url).temperature(0.0).max_output(200)
+}
+
+fn agent(model: Model, sky: &str) -> AgentBuilder {
+    Agent::builder(model).skill::<GetTime>().skill_with::<GetWeather, _>(sky.to_owned())
+}
+
+/// Each reply's calls, as `name arguments`.
+fn calls(transcript: &Transcript) -> Vec<Vec<String>> {
+    let replies = transcript.events.iter().filter_map(|event| match event {
+        Event::Reply(reply) => Some(reply),
+        _ => None,
+    });
+    let line = |call: &autoclaw_core::message::ToolCall| {
+        format!("{} {}", call.name, call.arguments.replace(' ', ""))
+    };
+    replies.map(|reply| reply.calls().map(line).collect()).collect()
+}
+
+/// One call, and then two in one reply. What the skills returned is in each answer.
+async fn assert_calls_natively(model: Model) {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    assert_eq!(model.route().await.unwrap().tool_mode, ToolMode::Native);
+    let agent = agent(model, "hail").build().unwrap();
+    let cases = [
+        ("What time is it in Oslo?", &[r#"get_time {"city":"Oslo"}"#][..], "37"),
+        (
+            "Get the weather in Paris and in Rome.",
+            &[r#"get_weather {"city":"Paris"}"#, r#"get_weather {"city":"Rome"}"#],
+            "hail",
+        ),
+    ];
+    for (prompt, expected, fact) in cases {
+        let session = agent.session();
+        let reply = session.send(prompt).await.unwrap();
+        let transcript = session.transcript().await.unwrap();
+        assert_eq!(calls(&transcript), [expected, &[]], "{transcript}");
+        assert!(reply.text.to_lowercase().contains(fact), "{transcript}");
+    }
+}
+
+#[tokio::test]
+async fn calls_are_native_and_parallel_over_chat_completions() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    assert_calls_natively(granite("llamacpp", &url)).await;
+    assert_calls_natively(granite("llamacpp", &url).streaming(false)).await;
+}
+
+#[tokio::test]
+async fn calls_are_native_and_parallel_over_messages() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    assert_calls_natively(granite("anthropic", &url)).await;
+}
+
+#[tokio::test]
+async fn calls_are_native_and_parallel_over_responses() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    assert_calls_natively(granite("openai-responses", &url)).await;
+}
+
+#[tokio::test]
+async fn calls_are_native_and_parallel_on_ollama() {
+    let Some(url) = service("AUTOCLAW_TEST_OLLAMA") else { return };
+    assert_calls_natively(granite("ollama", &url).context_window(4096)).await;
+}
+
+#[tokio::test]
+async fn a_turn_with_native_calls_and_a_compaction_is_recorded_and_replayed() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let outlook =
+        |sky: &str| format!("{sky} in the morning and {sky} for most of the night. ").repeat(12);
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("granite.jsonl");
+    let test = ["Paris", "Rome", "Lima", "Cairo"]
+        .into_iter()
+        .fold(golden(&file), |test, city| test.prompt(format!("Get the weather in {city}.")));
+    let model = granite("llamacpp", &url).context_window(1400);
+    let transcript = test.record(agent(model, &outlook("Rain"))).await.unwrap();
+    let compacted = transcript.events.iter().position(|event| matches!(event, Event::Compacted(_)));
+    let after = &transcript.events[compacted.unwrap_or_else(|| panic!("{transcript}"))..];
+    assert!(after.contains(&Event::TurnEnded { outcome: Outcome::Answered }), "{transcript}");
+    assert!(
+        calls(&transcript).concat().contains(&r#"get_weather {"city":"Cairo"}"#.into()),
+        "{transcript}"
+    );
+    transcript.save(&file).await.unwrap();
+
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let out_of_reach = granite("llamacpp", &format!("http://{}", closed.local_addr().unwrap()));
+    let replayed = test.clone().replay(agent(out_of_reach.clone(), &outlook("Rain"))).await;
+    assert!(replayed.events().any(|event| matches!(event, Event::Compacted(_))));
+    let error = test.try_replay(agent(out_of_reach, &outlook("Snow"))).await.unwrap_err();
+    assert!(error.message().contains("differs in the result of `get_weather`"), "{error}");
+}
