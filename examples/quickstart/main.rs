@@ -5,7 +5,7 @@
 //! AUTOCLAW_MODEL=openai/gpt-5 cargo run --example quickstart   # live
 //! ```
 //!
-//! `transcript.jsonl` was recorded from SmolLM2-135M-Instruct (Q8_0) on llama-server. To record it
+//! `transcript.jsonl` was recorded from granite-4.0-350m (Q8_0) on llama-server. To record it
 //! again, run this live with `AUTOCLAW_RECORD=1`.
 
 mod skills;
@@ -13,13 +13,18 @@ mod skills;
 use autoclaw_core::{message::printable, prelude::*, session::Event};
 use autoclaw_testkit::{Golden, golden};
 
-const PROMPTS: [&str; 2] = ["Get the daylight in Oslo.", "Get the distance from Paris to Tokyo."];
+const PROMPTS: [&str; 4] = [
+    "How many hours of daylight does Oslo get in June?",
+    "How many hours of daylight does Cairo get in December?",
+    "Get the distances from Paris to Tokyo and from London to Lima.",
+    "How far is it from Oslo to Cairo?",
+];
 
 /// Small enough that this short conversation has to be compacted.
-const WINDOW: u64 = 1280;
+const WINDOW: u64 = 1152;
 
 fn agent(model: &str) -> Result<Agent> {
-    Agent::builder(Model::new(model).context_window(WINDOW))
+    Agent::builder(Model::new(model).context_window(WINDOW).temperature(0.0))
         .skill::<skills::GetDaylight>()
         .skill::<skills::GetDistance>()
         .build()
@@ -58,9 +63,9 @@ async fn main() -> Result<()> {
                 "This is a replay. The skills really run; the model's replies come from a recording"
             );
             println!(
-                "of SmolLM2-135M, a very small model. Set AUTOCLAW_MODEL=PROVIDER/NAME to go live."
+                "of granite-4.0-350m, a small model. Set AUTOCLAW_MODEL=PROVIDER/NAME to go live."
             );
-            let replayed = transcript().try_replay(agent("llamacpp/smol")?).await?;
+            let replayed = transcript().try_replay(agent("llamacpp/granite")?).await?;
             replayed.events().for_each(|event| report.show(event));
         }
     }
@@ -105,15 +110,16 @@ impl Report {
 }
 
 #[tokio::test]
-async fn the_recording_replays_and_holds_a_compaction() -> Result<()> {
-    let replayed = transcript().replay(agent("llamacpp/smol")?).await;
+async fn the_recording_replays_with_one_compaction() -> Result<()> {
+    let replayed = transcript().replay(agent("llamacpp/granite")?).await;
     replayed.assert_order(&["get_daylight", "get_distance"]);
-    assert!(replayed.events().any(|event| matches!(event, Event::Compacted(_))));
+    assert_eq!(replayed.events().filter(|event| matches!(event, Event::Compacted(_))).count(), 1);
+    assert!(replayed.text().contains("3657"));
     Ok(())
 }
 
 #[test]
 fn the_skills_are_clean() -> Result<()> {
-    autoclaw_testkit::assert_lint(agent("llamacpp/smol")?.skills());
+    autoclaw_testkit::assert_lint(agent("llamacpp/granite")?.skills());
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Runs the examples as the programs that they are.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod released;
 #[cfg(feature = "service")]
 mod service;
 #[cfg(feature = "report")]
