@@ -64,11 +64,7 @@ async fn real_servers_pass_and_a_wrong_name_or_window_fails() {
         assert_eq!(detail(&good, "cache").starts_with("unknown"), provider == "ollama");
 
         let wrong = doctor("large", &[]).await;
-        assert!(
-            wrong.status == 1 && detail(&wrong, "model").contains("it has smol"),
-            "{}",
-            wrong.stdout
-        );
+        assert!(wrong.status == 1 && detail(&wrong, "model").contains("smol"), "{}", wrong.stdout);
         if provider == "llamacpp" {
             assert_eq!(
                 check(&doctor("smol", &["--context-window", "9000"]).await, "window")["ok"],

@@ -243,3 +243,19 @@ async fn the_json_says_what_stopped_a_turn() {
     let ran = against(&model, &["run", "--json", "--skills", &at(&root, "ring"), "Ring."]).await;
     assert_eq!((ran.status, &ran.json()["concluded_by"]), (1, &json!("repeat_stop")));
 }
+
+#[tokio::test]
+async fn flags_hide_guard_and_lift_paths() {
+    let root = folder(&[("payroll", "canary"), (".env.test", "sample"), ("deploy.sh", "")]);
+    let model = calling(&[
+        ("file_read", json!({"path": "payroll"})),
+        ("file_read", json!({"path": ".env.test"})),
+        ("file_write", json!({"path": "deploy.sh", "content": "changed"})),
+    ])
+    .await;
+    let [work, payroll] = ["", "payroll"].map(|name| at(&root, name));
+    let marks = ["--hide", &payroll, "--lift", ".env.test", "--guard", "deploy.sh"];
+    let ran = against(&model, &[&["run", "--workspace", &work, "Go."], &marks[..]].concat()).await;
+    assert_eq!(ran.status, 3);
+    assert!(ran.stderr.contains("← sample") && !ran.stderr.contains("canary"), "{}", ran.stderr);
+}

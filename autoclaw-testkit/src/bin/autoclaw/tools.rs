@@ -27,6 +27,15 @@ pub(crate) struct ToolFlags {
     /// Turn on the skills for files and code, confined to this folder. It can be repeated.
     #[arg(long, value_name = "DIR")]
     workspace: Vec<PathBuf>,
+    /// Keep the model from reading or changing this path in the workspace. It can be repeated.
+    #[arg(long, value_name = "PATH", requires = "workspace")]
+    hide: Vec<PathBuf>,
+    /// Ask before this path in the workspace is changed. It can be repeated.
+    #[arg(long, value_name = "PATH", requires = "workspace")]
+    guard: Vec<PathBuf>,
+    /// Treat this hidden or guarded path as an ordinary one. It can be repeated.
+    #[arg(long, value_name = "PATH", requires = "workspace")]
+    lift: Vec<PathBuf>,
     /// What confines code. With `unconfined`, a person approves each run.
     #[arg(long, default_value = "automatic")]
     sandbox: Backend,
@@ -60,8 +69,7 @@ impl ToolFlags {
             Backend::Unconfined => Arc::new(Unconfined),
         };
         let (mut skills, mut confinement) = (Skills::new(), Confinement::default());
-        if let Some((first, more)) = self.workspace.split_first() {
-            let workspace = more.iter().try_fold(Workspace::new(first)?, Workspace::and)?;
+        if let Some(workspace) = self.workspace()? {
             let code = CodeRunner::new(&workspace).sandbox(sandbox.clone()).skill()?;
             (skills, confinement) = (file_skills(&workspace).with(code), (&workspace).into());
         }
@@ -75,6 +83,24 @@ impl ToolFlags {
             self.folders.loader().map(|loader| adjust(loader.sandbox(sandbox, confinement)));
         let loaded = self.folders.load(loader, console).await?;
         Ok((with_built_in(loaded.skills, &skills), loaded.instructions))
+    }
+
+    fn workspace(&self) -> Result<Option<Workspace>> {
+        let Some((first, more)) = self.workspace.split_first() else { return Ok(None) };
+        let mut workspace = more.iter().try_fold(Workspace::new(first)?, Workspace::and)?;
+        // The strictest comes last, so that it wins if one path is given twice.
+        let lift: fn(Workspace, PathBuf) -> Result<Workspace> = Workspace::lift;
+        let marks =
+            [(&self.lift, lift), (&self.guard, Workspace::guard), (&self.hide, Workspace::hide)];
+        for (paths, mark) in marks {
+            for path in paths {
+                // A shell completes a path from the current folder, which may be outside.
+                let from_here = std::path::absolute(path)?;
+                let is_inside = workspace.resolve(&from_here).is_ok();
+                workspace = mark(workspace, if is_inside { from_here } else { path.clone() })?;
+            }
+        }
+        Ok(Some(workspace))
     }
 
     pub(crate) async fn connect(&self, console: Console) -> Result<Mcp> {
