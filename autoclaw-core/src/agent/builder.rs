@@ -34,7 +34,7 @@ pub struct AgentBuilder {
     pub(super) observers: Vec<Observer>,
     pub(super) store: Arc<dyn Store>,
     human: Arc<dyn Human>,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     pub(super) clock: Clock,
     pub(super) tenant: Tenant,
     pub(super) per_tenant: Option<PerTenant>,
@@ -204,8 +204,15 @@ impl AgentBuilder {
     }
 
     /// Gives each tenant skills, secrets, quotas or a model of its own, in [`Agent::for_tenant`].
+    ///
+    /// It is applied after every other setting, and after any that was given before it.
     pub fn per_tenant(self, adapt: impl Fn(&Tenant, Self) -> Self + Send + Sync + 'static) -> Self {
-        Self { per_tenant: Some(Arc::new(adapt)), ..self }
+        let earlier = self.per_tenant.clone();
+        let both = move |tenant: &Tenant, settings: Self| match &earlier {
+            Some(earlier) => adapt(tenant, earlier(tenant, settings)),
+            None => adapt(tenant, settings),
+        };
+        Self { per_tenant: Some(Arc::new(both)), ..self }
     }
 
     /// Sets what skills may do without asking. The default is [`Permissions::Workspace`].

@@ -18,8 +18,8 @@ impl Agent {
     /// The session `name` in which this agent, after `adjust`, works for the call that was given
     /// `cx`.
     ///
-    /// It has the caller's tenant and store and at most the caller's permissions, and what it asks
-    /// goes to the caller's person. Within the caller's session one name is always the same
+    /// It has the caller's tenant and store and at most the caller's permissions, it scrubs the
+    /// caller's secrets, and what it asks goes to the caller's person. Within the caller's session one name is always the same
     /// session, so a later call can resume it.
     pub fn delegate<D>(
         &self,
@@ -42,6 +42,7 @@ impl Agent {
         };
         let mut agent = adjust(agent);
         agent.approvals.permissions = agent.approvals.permissions.min(cx.call.permissions);
+        agent.secrets.also_scrub(&cx.call.secrets);
         Ok(agent.build()?.open(cx.session_id().children() + &id))
     }
 }

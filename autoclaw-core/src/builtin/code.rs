@@ -13,6 +13,12 @@ use crate::{
     skill::{Context, DynSkill, Execute, Skill},
 };
 
+/// What a program says when it meets a protected path.
+const REFUSALS: [&str; 2] = ["Read-only file system", "Device or resource busy"];
+const PROTECTED: &str = "Code cannot change, move or delete a hidden or guarded path, or a folder \
+                         that holds one. If Git could not update such a file, it now looks \
+                         modified: do not commit that. `file_write` can ask to change a guarded file.";
+
 /// Run a script in the workspace folder, and get its output.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
 #[skill(timeout = "11m")]
@@ -120,6 +126,9 @@ impl Execute<CodeRunner> for CodeExecute {
         let with_notes = |mut result: Value| {
             if !set_aside.is_empty() {
                 result["set_aside"] = json!(set_aside);
+            }
+            if REFUSALS.iter().any(|words| stderr.text.contains(words)) {
+                result["hint"] = PROTECTED.into();
             }
             result
         };

@@ -58,8 +58,10 @@ impl Execute<Goal> for GoalClaim {
             let criterion = &goal.checks[index].0;
             cx.progress(format!("checking: {criterion}"));
             let unchecked = |error| Finding::fail(format!("The check could not be made: {error}"));
-            let finding =
-                verify(goal, index, &standing.summary, cx).await.unwrap_or_else(unchecked);
+            let finding = match verify(goal, index, &standing.summary, cx).await {
+                Err(waiting) if waiting == crate::skill::unanswered() => return Err(waiting),
+                found => found.unwrap_or_else(unchecked),
+            };
             checks.push(
                 json!({"check": criterion, "passed": finding.passed, "evidence": finding.evidence}),
             );

@@ -6,7 +6,9 @@ use super::{Claim, Finding, Verifier};
 use crate::{
     background::unblock,
     error::Result,
-    local::{Cell, Confinement, Exit, Process},
+    human::Question,
+    local::{Cell, Confinement, Exit, Process, shell_words},
+    message::visible,
     skill::Permissions,
     trust,
 };
@@ -20,10 +22,17 @@ pub(crate) struct Check {
 #[async_trait]
 impl Verifier for Check {
     async fn verify(&self, claim: Claim) -> Result<Finding> {
-        let approved = match claim.cx.call.permissions {
-            Permissions::Full => self.cell.concern().await?,
-            _ => None,
-        };
+        let approved = self.cell.concern().await?;
+        if let Some(concern) = &approved
+            && claim.cx.call.permissions != Permissions::Full
+        {
+            let text =
+                format!("Run the check `{}`? You are asked because {concern}.", claim.criterion);
+            let answer = claim.cx.ask(Question::new(visible(&text)).options(["yes", "no"])).await?;
+            if answer.chosen != ["yes"] {
+                return Ok(Finding::fail("The user did not let the check run."));
+            }
+        }
         let command = self.command.clone().without_default_timeout().max_output(4000);
         let finished = self.cell.run(command, approved.as_deref()).await?;
         let (exit, out, err) = (finished.exit, finished.stdout.text, finished.stderr.text);
@@ -47,8 +56,10 @@ impl Verifier for Process {
 fn cell_for(command: &Process) -> Cell {
     let invocation = command.invocation();
     let folder = &invocation.folder;
-    let named =
-        invocation.arguments.iter().chain([&invocation.program]).map(|word| folder.join(word));
+    let whole = invocation.arguments.iter().chain([&invocation.program]);
+    // An argument may be a command line, as after `sh -c`.
+    let inner = whole.clone().filter_map(|argument| argument.to_str()).flat_map(shell_words);
+    let named = whole.map(|word| folder.join(word)).chain(inner.map(|word| folder.join(word)));
     let mut paths = [folder.clone()].into_iter().chain(named.filter(|path| path.exists()));
     match paths.find_map(|path| trust::exposure(&path)) {
         None => Cell::open(),

@@ -208,7 +208,8 @@ impl Turn {
     }
 
     /// Every secret that the agent knows, and those of its sources' skills.
-    pub(crate) fn secrets(&self) -> Arc<Secrets> {
+    #[doc(hidden)]
+    pub fn secrets(&self) -> Arc<Secrets> {
         self.0.offer.lock().secrets.clone()
     }
 

@@ -41,4 +41,5 @@ pub(crate) use scratch::Scratch;
 pub(crate) use sources::guard_folder;
 pub use workspace::Workspace;
 
+pub(crate) use self::protection::scripts::words as shell_words;
 pub use crate::trust::Class;

@@ -4,17 +4,17 @@
 //! What they run and import is taken out of the model's hands instead.
 
 use std::{
+    collections::BTreeSet,
     env,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
 };
 
-use super::{Process, process::Located};
-use crate::trust::{self, Use};
+use super::{Process, process::Located, protection::scripts};
+use crate::trust::{self, Trail, Use};
 
-const SCRIPT_ENDINGS: [&str; 12] =
-    ["bash", "cjs", "jar", "js", "lua", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
+const SHELLS: [&str; 5] = ["bash", "dash", "env", "sh", "zsh"];
 const IMPORT_PATHS: [&str; 6] =
     ["CLASSPATH", "LD_LIBRARY_PATH", "NODE_PATH", "PERL5LIB", "PYTHONPATH", "RUBYLIB"];
 
@@ -52,15 +52,25 @@ impl Process {
         guard_program(&program);
 
         let name = program.file_stem().unwrap_or_default().to_string_lossy();
-        let words: Vec<_> = self.0.arguments.iter().filter_map(|word| word.to_str()).collect();
+        let arguments = self.0.arguments.iter().filter_map(|word| word.to_str());
+        let mut words: Vec<String> = match SHELLS.contains(&&*name) {
+            true => arguments.flat_map(scripts::words).map(Into::into).collect(),
+            false => arguments.map(Into::into).collect(),
+        };
+        let named = words.iter().map(|word| folder.join(word)).chain([program.clone()]);
+        let run = all_that_is_run(named.filter(|file| scripts::is_script(file)).collect(), &folder);
+        // A wrapper's commands count as the program's own.
+        words.extend(run.iter().flat_map(|script| scripts::commands_in(script)));
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
         guard_project(&name, &words, &folder);
+        if SHELLS.contains(&&*name) || program.starts_with(&folder) {
+            words.iter().for_each(|launcher| guard_project(launcher, &words, &folder));
+        }
         for list in IMPORT_PATHS.iter().filter_map(|name| self.0.variables.get(OsStr::new(name))) {
             env::split_paths(list).for_each(|entry| trust::note(&folder.join(entry), Use::Code));
         }
 
-        let scripts = words.iter().map(|word| folder.join(word)).chain([program.clone()]);
-        let mut import_folders: Vec<_> =
-            scripts.filter(|file| is_script(file)).filter_map(|file| guard_script(&file)).collect();
+        let mut import_folders: Vec<_> = run.iter().filter_map(|file| guard_script(file)).collect();
         let mut needs_safe_path = false;
         // With `-m`, Python looks in its folder before it looks at what is installed.
         if let Some(pair) = words.windows(2).find(|pair| pair[0] == "-m") {
@@ -111,6 +121,11 @@ fn guard_program(program: &Path) {
 
 /// Guards what the launcher called `name` reads in `folder`, or in the project that `words` name.
 fn guard_project(name: &str, words: &[&str], folder: &Path) {
+    let is_known =
+        [&BUILDERS[..], &NODE_LAUNCHERS, &PYTHON_LAUNCHERS, &["make"]].concat().contains(&name);
+    if !is_known {
+        return;
+    }
     let named = words.windows(2).find(|pair| PROJECT_FLAGS.contains(&pair[0]));
     let project = named.map_or_else(|| folder.into(), |pair| folder.join(pair[1]));
     let project = if project.is_file() { project.with_file_name("") } else { project };
@@ -126,16 +141,19 @@ fn guard_project(name: &str, words: &[&str], folder: &Path) {
     }
 }
 
-fn is_script(file: &Path) -> bool {
-    // A file that does not exist may still be meant as one, if a model were to make it.
-    match file.extension().and_then(OsStr::to_str) {
-        Some(ending) => SCRIPT_ENDINGS.contains(&ending),
-        None => {
-            let mut start = [0; 2];
-            let read = |mut file: fs::File| std::io::Read::read_exact(&mut file, &mut start);
-            file.is_file() && fs::File::open(file).and_then(read).is_ok() && start == *b"#!"
+/// The scripts in `open`, and those that they name when they start in `folder`.
+fn all_that_is_run(mut open: Vec<PathBuf>, folder: &Path) -> BTreeSet<PathBuf> {
+    let mut run = BTreeSet::new();
+    let mut read = BTreeSet::new();
+    while let Some(script) = open.pop() {
+        let real = Trail::of(&script).end;
+        // A launcher that is installed, such as npx, can be large and is out of any model's reach.
+        if !real.starts_with("/usr") && read.insert(real.clone()) {
+            open.extend(scripts::named_by(&real, &[folder, real.parent().unwrap_or(folder)]));
         }
+        run.insert(script);
     }
+    run
 }
 
 /// Guards `script`, and returns the folder from which it imports.
@@ -143,10 +161,7 @@ fn guard_script(script: &Path) -> Option<PathBuf> {
     trust::note(script, Use::Code);
     let real = script.canonicalize().ok()?;
     let folder = real.parent()?;
-    if real
-        .extension()
-        .is_some_and(|ending| ["cjs", "js", "mjs", "ts"].iter().any(|js| ending == *js))
-    {
+    if scripts::is_javascript(&real) {
         guard_upwards(folder, &NODE_FILES);
     }
     Some(folder.into())

@@ -98,8 +98,16 @@ impl Workspace {
 
     fn mark(self, path: &Path, class: Class) -> Result<Self> {
         let Trail { links, end } = Trail::of(self.resolve(path)?.path());
+        if path.to_string_lossy().contains(['*', '?']) && !end.exists() {
+            let message = format!("{} is a pattern, and not a path", path.display());
+            return Err(Error::config(message).with_hint("Name each file, or their folder."));
+        }
         let mut marks = self.marks();
-        marks.extend(links.into_iter().chain([end]).map(|path| (path, class)));
+        for path in links.into_iter().chain([end]) {
+            // Only lifting ever loosens a rule.
+            let mark = marks.entry(path).or_insert(class);
+            *mark = if class == Class::Ordinary { class } else { class.max(*mark) };
+        }
         let marked = |root: &Arc<Root>| {
             let area = Area::new(root.area.root.clone(), root.area.is_writable, marks.clone());
             Root::new(area, root.given.clone(), root.dir.clone())

@@ -80,6 +80,13 @@ pub(crate) fn is_exact(number: &str) -> bool {
         || digits == significant_digits(&format!("{float:.as_many$e}"))
 }
 
+/// The nearest `f64` to a fraction such as π with twenty digits, where only digits far behind the
+/// point are lost. Whoever asks for a float expects that.
+pub(crate) fn long_fraction(text: &str) -> Option<f64> {
+    const LARGEST: f64 = 1e9;
+    text.parse().ok().filter(|float: &f64| text.contains('.') && float.abs() < LARGEST)
+}
+
 fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
     let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();

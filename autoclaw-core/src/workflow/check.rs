@@ -105,7 +105,11 @@ impl Checker<'_> {
                 RemarkKind::Invalid,
                 at,
                 "a template could not use this name",
-                "Give it a `name` of letters, digits and `_`.",
+                if is_word {
+                    "Rename it, since templates reserve this word."
+                } else {
+                    "Give it a `name` of letters, digits and `_`."
+                },
             );
         } else if self.workflow.position(name) != Some(index) {
             self.add(RemarkKind::Invalid, at, "an earlier step has this name", "Rename one.");

@@ -9,14 +9,18 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use serde_json::Value;
+
 use super::{
     Workflow,
     next::Next,
     progress::{MARK, Progress},
+    template,
 };
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, Turn},
+    message::text,
     message::{Note, Output, Part, Response, ToolCall},
     session::Outcome,
     state::SessionKey,
@@ -51,6 +55,35 @@ impl Driver {
             |known| Ok(known.progress),
         )
     }
+
+    /// Whether a template decides for itself what the present step's exit code means.
+    async fn looks_at_the_exit_code(&self, turn: &Turn) -> Result<bool> {
+        let mut progress = self.progress(turn)?;
+        progress.catch_up(&self.workflow, &**turn.store(), turn.session(), &turn.secrets()).await?;
+        let result = format!("{}.result", progress.current.step.as_deref().unwrap_or_default());
+        let running = Running { ended: turn.cancellation().clone(), progress, call: None };
+        self.turns.lock().insert(turn.session().clone(), running);
+
+        let templates = || {
+            let steps = self.workflow.steps.iter();
+            steps
+                .flat_map(|step| step.templates().map(|(_, value)| value))
+                .chain(self.workflow.output.clone())
+        };
+        // A loop over the results names the code apart from the step.
+        Ok(templates().any(|value| template::uses(&value, &result))
+            && templates().any(|value| value.to_string().contains("exit_code")))
+    }
+}
+
+/// A model would read the exit code in a script's `result`, but a next step would just go on.
+fn script_failure(result: &Value) -> Option<Error> {
+    let code = result["exit_code"].as_i64().filter(|code| *code != 0)?;
+    let end = |stream: &str| text::ending(result[stream].as_str().unwrap_or_default(), 2000);
+    let message =
+        format!("the script exited with status {code}: {}\n{}", end("stdout"), end("stderr"));
+    let hint = "If that is expected, have a later template look at the result's `exit_code`.";
+    Some(Error::failed(message.trim_end()).with_hint(hint))
 }
 
 pub(super) fn foreign(workflow: &Workflow) -> Error {
@@ -95,12 +128,17 @@ impl Middleware for Driver {
     /// No model reads a step's result, and the next step needs it whole.
     async fn around_call(
         &self,
-        _turn: &Turn,
+        turn: &Turn,
         mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
         call.set_verbatim();
-        next.run(call).await
+        let is_code = call.name() == "code_execute";
+        let output = next.run(call).await?;
+        match script_failure(output.value()).filter(|_| is_code) {
+            Some(failure) if !self.looks_at_the_exit_code(turn).await? => Err(failure),
+            _ => Ok(output),
+        }
     }
 
     async fn around_request(

@@ -138,7 +138,7 @@ impl Run {
         all.extend(self.inputs.clone());
         // The defaults are logged too, so that a later edit of them does not change this run
         // unseen.
-        let inputs = workflow.read_inputs(all)?;
+        let mut inputs = workflow.read_inputs(all)?;
         let changed: Vec<_> = self
             .inputs
             .keys()
@@ -164,6 +164,10 @@ impl Run {
         } else {
             None
         };
+        // Logged again, the placeholder in an input whose secret is gone would pass for its value.
+        inputs.retain(|name, _| {
+            self.inputs.contains_key(name) || !progress.lost.contains_key(&format!("inputs.{name}"))
+        });
         let request = Request { workflow: workflow.name.clone(), inputs, keep, now };
         Ok(Some(self.session.send(crate::message::json::canonical(&request)?.to_string())))
     }

@@ -127,3 +127,12 @@ async fn an_application_can_hide_guard_and_lift_paths() {
         assert_eq!((read.is_ok(), write.is_ok()), (reads, writes), "{path}");
     }
 }
+
+#[test]
+fn a_mark_is_never_quietly_weaker_than_it_was_meant() {
+    let (outer, workspace) = workspace();
+    fs::write(outer.path().join("work/payroll.csv"), "text").unwrap();
+    assert_eq!(workspace.clone().hide("*.csv").unwrap_err().code(), Code::Config);
+    let workspace = workspace.hide("payroll.csv").unwrap().guard("payroll.csv").unwrap();
+    assert!(workspace.resolve("payroll.csv").unwrap().read(9).is_err());
+}

@@ -170,3 +170,16 @@ async fn a_rejected_signature_is_dropped_even_without_compaction() {
     assert_eq!(session.send("Twice four?").await.unwrap().text, "Eight.");
     assert_eq!(model.requests().len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_image_that_is_rejected_in_other_words_fails_its_own_turn_alone() {
+    for code in [Code::InvalidRequest, Code::Server] {
+        let model = Scripted::new().otherwise(move |request| match names_of_images(request)[..] {
+            [] => Ok(Scripted::text_reply("Hello.")),
+            _ => Err(Error::new(code.clone(), "m: Provider returned error")),
+        });
+        let session = Agent::builder(model).build().unwrap().session();
+        session.send(Input::new("What is it?").image(named(1))).await.unwrap_err();
+        assert_eq!(session.send("Hello.").await.unwrap().text, "Hello.");
+    }
+}

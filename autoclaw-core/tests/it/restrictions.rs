@@ -99,3 +99,14 @@ async fn an_approval_shows_the_characters_that_have_no_width() {
     let shown = shown.recv().unwrap();
     assert!(shown.contains(r"Ada\u{200b}\u{2060}\u{feff}\u{e0041}\u{ad}\u{3164}é"), "{shown}");
 }
+
+#[tokio::test]
+async fn a_second_rule_for_tenants_keeps_the_first() {
+    let ran = Runs::default();
+    let agent = Agent::builder(Scripted::new().call("save", "{}").say("No."))
+        .skills(counted("save", &ran))
+        .per_tenant(|_, agent| agent.permissions(Permissions::ReadOnly))
+        .per_tenant(|_, agent| agent.system("Be brief."));
+    agent.build().unwrap().for_tenant("acme").unwrap().session().send("Go.").await.unwrap();
+    assert_eq!(ran.count(), 0);
+}

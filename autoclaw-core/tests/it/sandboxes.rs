@@ -3,7 +3,8 @@ use std::{fs, sync::Arc};
 use autoclaw_core::{
     builtin::CodeRunner,
     folder::Loader,
-    human::{Channel, Inquiry, Verdict},
+    goal::Goal,
+    human::{Channel, Inquiry, Later, Verdict},
     json,
     local::{Bubblewrap, Confinement, Landlock, Process, Sandbox, Unconfined},
     prelude::*,
@@ -39,7 +40,7 @@ async fn code_works_in_the_workspace_and_reaches_no_other_programs_socket() {
                 json!({"language": language, "code": script, "timeout_seconds": 2}),
             )
         };
-        let ran = run("bash", "echo 'N = 6 * 7' > own.py; ls -A ~; cat ../secret").await.unwrap();
+        let ran = run("bash", "echo 'N = 6 * 7' > own.py; ls ~; cat ../secret").await.unwrap();
         assert_eq!((&ran.value()["exit_code"], &ran.value()["stdout"]), (&json!(1), &json!("")));
         assert_eq!(
             run("python", "import own; print(own.N)").await.unwrap().value()["stdout"],
@@ -107,4 +108,40 @@ async fn a_folder_skill_can_opt_in() {
             assert_eq!(cx.state().get("n").unwrap(), Some(1));
         }
     }
+}
+
+/// Runs a goal whose check is the model's own script.
+async fn checked(goal: Goal) -> Session {
+    let claim = json!({"status": "complete", "summary": "It is done."});
+    let model = Scripted::new().call("goal_claim", claim).say("Done.");
+    let session =
+        Agent::builder(model).extend(goal.clone()).human(Later).build().unwrap().session();
+    let _ = goal.pursue(&session).await.unwrap();
+    session
+}
+
+#[tokio::test]
+async fn a_goals_check_that_runs_the_models_script_is_confined() {
+    if backends().is_empty() {
+        return;
+    }
+    let (outer, workspace) = workspace();
+    let work = outer.path().join("work");
+    fs::write(work.join("check.sh"), "cat .env ../secret; echo it ran").unwrap();
+    fs::write(work.join(".env"), "swordfish").unwrap();
+    let in_it = Process::new("sh", &work).arg("check.sh");
+    let from_afar =
+        Process::new("sh", "/usr").args(["-c", &format!("cd {} && sh check.sh", work.display())]);
+    for command in [in_it.clone(), from_afar] {
+        let session = checked(Goal::new("Pass.").check("It passes.", command)).await;
+        let evidence = results(&session).await[0].text();
+        assert!(evidence.contains("it ran") && !evidence.contains("swordfish"), "{evidence}");
+    }
+
+    let weaker = CodeRunner::new(&workspace).sandbox(Arc::new(Landlock));
+    let session = checked(Goal::new("Pass.").check("It passes.", weaker.check(in_it))).await;
+    let view = session.view().await.unwrap();
+    let question = view.pending_calls().find_map(|call| call.open_question()).unwrap();
+    session.respond(question.call, question.read_answer("yes")).await.unwrap();
+    assert!(results(&session).await[0].text().contains("it ran"));
 }

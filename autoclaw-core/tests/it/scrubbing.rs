@@ -167,3 +167,53 @@ steps:
     assert_eq!(saved.try_recv().unwrap(), "reproduction,7");
     assert!(!log_of(run.session()).await.contains("production"));
 }
+
+#[tokio::test]
+async fn a_delegate_scrubs_its_callers_secrets() {
+    let model = Scripted::new().say("Done.");
+    let helper = Agent::builder(&model).build().unwrap();
+    let ask = skill(reads("ask"), move |_, cx| {
+        let child = helper.delegate(&cx, "child", |agent| agent);
+        async move { Ok(child?.send(format!("Check {KEY}.")).await?.text) }
+    });
+    let agent = Agent::builder(Scripted::new().call("ask", "{}").say("Done.")).skills(ask);
+    agent.secret("KEY", KEY).build().unwrap().session().send("Go.").await.unwrap();
+    assert_eq!(text_of(&model.requests()[0]), "Check [secret KEY].");
+}
+
+#[tokio::test]
+async fn a_recording_replays_where_a_stub_keeps_a_secret_in_the_state() {
+    let skills = Skills::from_iter([
+        skill(writes("log_in"), |_, cx| async move { cx.state().set("key", KEY) }),
+        skill(reads("check"), |_, cx| async move {
+            Ok(cx.state().get::<String>("key")?.as_deref() == Some(KEY))
+        }),
+    ]);
+    let model = Scripted::new().call("log_in", "{}").call("check", "{}").say("Done.");
+    let agent = Agent::builder(model).skills(skills).secret("KEY", KEY);
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("run.jsonl");
+    let test = autoclaw_testkit::golden(&file).prompt("Go.");
+    test.record(agent.clone()).await.unwrap().save(&file).await.unwrap();
+    assert!(!leaks(&std::fs::read_to_string(&file).unwrap()));
+    test.replay(agent).await;
+}
+
+#[cfg(feature = "workflow")]
+#[tokio::test]
+async fn an_input_whose_secret_is_gone_is_not_replaced_by_its_placeholder() {
+    let workflow: autoclaw_core::workflow::Workflow = "
+inputs: {key: {type: string}}
+steps: [{name: post, skill: post, parameters: {key: '{{ inputs.key }}'}}]"
+        .parse()
+        .unwrap();
+    let post = skill(writes("post"), |arguments, _| async move { Ok(arguments["key"] == KEY) });
+    let agent = Agent::builder(Scripted::new()).skills(post);
+    let run = |key: &str| {
+        workflow.run(&agent.clone().secret("KEY", key).build().unwrap(), "run").unwrap()
+    };
+    assert_eq!(run(KEY).input("key", KEY).finish().await.unwrap().steps["post"], true);
+    let error = run("another key").from("post").finish().await.unwrap_err();
+    assert_eq!(error.code(), Code::MissingRequirement);
+    assert_eq!(run(KEY).from("post").finish().await.unwrap().steps["post"], true);
+}

@@ -38,6 +38,12 @@ async fn a_long_number_in_the_arguments_is_never_rounded() {
     for field in ["float", "integer"] {
         assert_eq!(call(field).await.unwrap_err().code(), Code::InvalidInput, "{field}");
     }
+    let pi = one_call(
+        Skills::new().skill::<FindCard>(),
+        "find_card",
+        r#"{"float": 3.14159265358979323846}"#,
+    );
+    assert!(pi.await.unwrap().to_text().contains("Some(3.141592653589793)"));
     let echo = skill(reads("echo"), |arguments, _| async { Ok(arguments) });
     let echoed = one_call(echo, "echo", format!(r#"{{"n": [{ICCID}, 0.1, 1e30]}}"#)).await;
     assert_eq!(echoed.unwrap().value(), &json!({"n": [ICCID, 0.1, 1e30]}));
@@ -74,4 +80,17 @@ async fn an_image_inside_an_output_reaches_the_model_as_an_image() {
     }
     let sent = text_of(&model.requests()[1]);
     assert!(sent.contains("Sales") && sent.len() < 500, "{sent}");
+}
+
+#[cfg(feature = "workflow")]
+#[tokio::test]
+async fn a_long_number_in_yaml_keeps_every_digit() {
+    let numbers = [ICCID.to_owned(), format!("-{ICCID}"), ICCID.repeat(3), format!("0.{ICCID}1")];
+    let steps =
+        format!("steps: [{{name: a, skill: echo, parameters: {{n: [{}]}}}}]", numbers.join(", "));
+    let workflow: autoclaw_core::workflow::Workflow = steps.parse().unwrap();
+    let echo = skill(reads("echo"), |arguments, _| async { Ok(arguments) });
+    let agent = Agent::builder(Scripted::new()).skills(echo).build().unwrap();
+    let report = workflow.run(&agent, "run").unwrap().finish().await.unwrap();
+    assert_eq!(report.steps["a"]["n"], json!(numbers));
 }

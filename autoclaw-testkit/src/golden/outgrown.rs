@@ -7,6 +7,7 @@ use autoclaw_core::{
     Outcome, Result,
     compaction::declines,
     hook::{SkillCall, Turn},
+    message::Output,
     session::{Compacted, Edit, Event, Method, View},
 };
 
@@ -21,6 +22,26 @@ pub(super) fn is_conclusion(by: &str, outcome: Outcome) -> bool {
 pub(super) fn let_through(call: &mut SkillCall, player: &Player) {
     if player.was_started(call.handle()) && call.arguments().to_string().contains('[') {
         call.set_verbatim();
+    }
+}
+
+/// Whether a workflow's step got `recorded`, where it now gets more than a page of the file, or a
+/// failure for a script's exit code.
+pub(super) fn is_a_steps_result(
+    skill: &str,
+    recorded: &Result<Output>,
+    now: &Result<Output>,
+) -> bool {
+    match (skill, recorded, now) {
+        ("code_execute", Ok(_), Err(error)) => error.message().starts_with("the script exited"),
+        ("file_read", Ok(recorded), Ok(now)) => {
+            let (recorded, now) = (recorded.to_text(), now.to_text());
+            let page = recorded.rsplit_once("\n[There is more. Read on with ");
+            page.is_some_and(|(page, _)| {
+                now.starts_with(page) && !now.contains("\n[There is more.")
+            })
+        }
+        _ => false,
     }
 }
 

@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use autoclaw_core::{
-    Code, Context, Error, Model, Result, async_trait,
+    Code, Context, Error, Model, Result, Value, async_trait,
     hook::{
         Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, StopDecision, Turn,
     },
     message::{Output, Response},
     session::{Ending, Event},
     skill::DynSkill,
+    state::{ExposeSecret, Secrets},
 };
 
 use super::{compare::Comparer, mask::Masks, outgrown, player::Player};
@@ -55,6 +56,19 @@ pub(super) fn watched(skill: &DynSkill, player: &Player) -> DynSkill {
             inner(arguments, cx).await
         }
     })
+}
+
+/// A recorded write to the state as its skill made it, since a skill that really runs may read it.
+fn with_secrets(recorded: &Value, secrets: &Secrets) -> Result<Value> {
+    let text = recorded.to_string();
+    let mut whole = text.clone();
+    for (name, _) in text.split("[secret ").skip(1).filter_map(|rest| rest.split_once(']')) {
+        if let Some(secret) = secrets.get(name) {
+            let quoted = Value::from(secret.expose_secret()).to_string();
+            whole = whole.replace(&format!("[secret {name}]"), &quoted[1..quoted.len() - 1]);
+        }
+    }
+    Ok(serde_json::from_str(&whole)?)
 }
 
 /// Inside the application's middleware: whichever model that chose, the recording answers.
@@ -121,7 +135,7 @@ impl Middleware for Substitute {
 
     async fn around_call(
         &self,
-        _turn: &Turn,
+        turn: &Turn,
         mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
@@ -139,17 +153,16 @@ impl Middleware for Substitute {
         };
         // A stub returns what middleware made of the result, which that middleware has now changed
         // again.
-        if !(stubbed && recorded.replaced)
+        if !(stubbed && recorded.replaced
+            || outgrown::is_a_steps_result(&skill, &recorded.result, &now))
             && comparer.outcome(&skill, reached, &now)
                 != comparer.outcome(&skill, reached, &recorded.result)
         {
             return now;
         }
         for (key, value) in &recorded.state {
-            if stubbed
-                || self.masks.hides_state(key) && state.get::<autoclaw_core::Value>(key)?.is_some()
-            {
-                state.set(key, value)?;
+            if stubbed || self.masks.hides_state(key) && state.get::<Value>(key)?.is_some() {
+                state.set(key, &with_secrets(value, &turn.secrets())?)?;
             }
         }
         recorded.result.clone()

@@ -258,4 +258,57 @@ async fn flags_hide_guard_and_lift_paths() {
     let ran = against(&model, &[&["run", "--workspace", &work, "Go."], &marks[..]].concat()).await;
     assert_eq!(ran.status, 3);
     assert!(ran.stderr.contains("← sample") && !ran.stderr.contains("canary"), "{}", ran.stderr);
+
+    let slip =
+        against(&model, &["run", "--json", "--workspace", &work, "--hide", "payrol", "Go."]).await;
+    assert_eq!(slip.failure(), (1, "ERROR_NOT_FOUND".into()));
+}
+
+#[tokio::test]
+async fn what_an_mcp_server_in_the_workspace_runs_is_guarded_through_its_wrapper() {
+    let root = folder(&[
+        ("run.sh", "#!/bin/sh\nexec python3 \"$(dirname \"$0\")/server.py\"\n"),
+        ("server.py", ""),
+        ("server.js", "require('./lib/helper')"),
+        ("lib/helper.js", ""),
+    ]);
+    let [work, mcp] = ["", "mcp.json"].map(|name| at(&root, name));
+    let cases = [
+        (json!({"command": "./run.sh", "cwd": "."}), "server.py"),
+        (json!({"command": "sh", "args": ["-c", "python3 server.py"], "cwd": "."}), "server.py"),
+        (json!({"command": "true", "args": ["server.js"], "cwd": "."}), "lib/helper.js"),
+    ];
+    for (server, path) in cases {
+        fs::write(&mcp, json!({"mcpServers": {"s": server}}).to_string()).unwrap();
+        let write = |path| ("file_write", json!({"path": path, "content": "changed"}));
+        let model = calling(&[write("notes.txt"), write(path)]).await;
+        let ran =
+            against(&model, &["run", "--json", "--workspace", &work, "--mcp", &mcp, "Go."]).await;
+        assert_eq!(ran.json()["waiting"][0]["approval"]["arguments"]["path"], path, "{server}");
+    }
+}
+
+#[tokio::test]
+async fn a_workflow_gets_a_file_whole_and_stops_at_a_script_that_fails() {
+    const STEPS: &str = "
+steps:
+  - {name: read, skill: file_read, parameters: {path: long}}
+  - {name: copy, skill: file_write, parameters: {path: copy, content: '{{ read.result }}'}}
+  - {name: test, skill: code_execute, parameters: {language: bash, code: 'echo 1 failed; exit 1'}}
+  - {name: ship, skill: file_write, parameters: {path: shipped, content: ''}}";
+    if service("AUTOCLAW_TEST_SANDBOXES").is_none() {
+        return;
+    }
+    let long = "a line of some length, to fill more than one page\n".repeat(1500);
+    let root = folder(&[("steps.yaml", STEPS), ("work/long", &long)]);
+    let [steps, work] = ["steps.yaml", "work"].map(|name| at(&root, name));
+    let run = ["workflow", &steps, "--workspace", &work];
+    let ran = autoclaw(&run, &[]).await;
+    assert!(ran.status == 1 && ran.stderr.contains("status 1: 1 failed"), "{}", ran.stderr);
+    assert!(fs::read_to_string(root.path().join("work/copy")).unwrap() == long);
+    assert!(!root.path().join("work/shipped").exists());
+
+    fs::write(&steps, STEPS.replace("name: ship,", "name: ship, if: test.result.exit_code < 2,"))
+        .unwrap();
+    assert_eq!(autoclaw(&run, &[]).await.status, 0);
 }

@@ -8,10 +8,10 @@ use crate::{
     local::{Resolved, Workspace},
     message::{Image, Output},
     skill::{Context, Execute, Skill},
-    state::Secrets,
 };
 
 const PAGE_BYTES: usize = 48 << 10;
+const MAX_WHOLE_BYTES: usize = 32 << 20;
 
 /// Read a page of a text file, look at an image, or list a folder.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
@@ -40,14 +40,14 @@ impl Execute<Workspace> for FileRead {
                 format!("{name}{}\n", if is_folder { "/" } else { "" })
             };
             let listing: String = file.entries()?.into_iter().map(line).collect();
-            return self.page(&file, listing.as_bytes(), &cx.call.secrets);
+            return self.page(&file, listing.as_bytes(), cx);
         }
         let extension =
             file.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let kind = match extension.as_str() {
             "jpg" => "jpeg",
             kind @ ("gif" | "jpeg" | "png" | "webp") => kind,
-            _ => return self.page(&file, BufReader::new(file.open()?), &cx.call.secrets),
+            _ => return self.page(&file, BufReader::new(file.open()?), cx),
         };
         Ok(Output::text(&self.path)
             .image(Image::new(&format!("image/{kind}"), file.read(20 << 20)?)?))
@@ -55,7 +55,17 @@ impl Execute<Workspace> for FileRead {
 }
 
 impl FileRead {
-    fn page(&self, file: &Resolved, mut reader: impl BufRead, secrets: &Secrets) -> Result<Output> {
+    fn page(
+        &self,
+        file: &Resolved,
+        mut reader: impl BufRead,
+        cx: &Context<Workspace>,
+    ) -> Result<Output> {
+        let secrets = &cx.call.secrets;
+        // A workflow's next step would take a page for all that was asked for.
+        let is_paged = !cx.call.is_verbatim;
+        let (most_lines, most_bytes) =
+            if is_paged { (1000, PAGE_BYTES) } else { (usize::MAX, MAX_WHOLE_BYTES) };
         let (first, skipped) = (self.offset.unwrap_or(1), self.skip_bytes.unwrap_or(0));
         for line in 1..first {
             if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
@@ -68,16 +78,21 @@ impl FileRead {
         let lead = skipped.min(margin as u64);
         io::copy(&mut reader.by_ref().take(skipped - lead), &mut io::sink())?;
         let mut with_margins = Vec::new();
-        reader.take(lead + (PAGE_BYTES + margin) as u64 + 1).read_to_end(&mut with_margins)?;
+        reader.take(lead + (most_bytes + margin) as u64 + 1).read_to_end(&mut with_margins)?;
         let start = with_margins.len().min(lead as usize);
         let bytes = &with_margins[start..];
 
         let (mut end, mut lines) = (0, 0);
-        for line in bytes.split_inclusive(|byte| *byte == b'\n').take(self.limit.unwrap_or(1000)) {
-            if end + line.len() <= PAGE_BYTES {
+        for line in
+            bytes.split_inclusive(|byte| *byte == b'\n').take(self.limit.unwrap_or(most_lines))
+        {
+            if end + line.len() <= most_bytes {
                 (end, lines) = (end + line.len(), lines + 1);
-            } else {
+            } else if is_paged {
                 break;
+            } else {
+                let message = format!("{} is over 32 MiB", file.path().display());
+                return Err(Error::new(Code::InvalidInput, message).with_hint("Set `limit`."));
             }
         }
         let next = if lines == 0 && !bytes.is_empty() {
@@ -90,7 +105,7 @@ impl FileRead {
         let page = &with_margins[secrets.widen(&with_margins, start..start + end)];
         let mut text =
             super::text(file, page)?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        if end < bytes.len() {
+        if is_paged && end < bytes.len() {
             text += &format!("\n[There is more. Read on with {next}.]");
         }
         Ok(Output::text(text))

@@ -1,13 +1,15 @@
 //! The files through which Git can be made to run a program.
 
 use std::{
+    borrow::Cow,
     fs,
     path::{Path, PathBuf},
-    time::Duration,
+    sync::LazyLock,
 };
 
-use super::{Kind, Survey, names};
-use crate::{local::Process, trust::Class};
+use regex::Regex;
+
+use super::{Kind, names};
 
 /// The parts of a repository that name programs, or that say where those parts are.
 pub(super) const PARTS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
@@ -43,6 +45,27 @@ const INERT: [&str; 12] = [
     "symlinks",
 ];
 
+/// Those that `git clone` adds.
+const OF_A_CLONE: [&str; 4] = ["fetch", "merge", "remote", "url"];
+
+/// A password in a URL, or a line that holds one, as the checkout of a CI job leaves.
+static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(?im)(?<scheme>https?://)[^/\s]+@|^\s*(extraheader|\w*pass(word)?|\w*token)\s*=.*")
+        .ok()
+});
+
+/// The settings at `path` with their credentials left out, if it is a repository's and holds any.
+pub(super) fn without_credentials(path: &Path) -> Option<String> {
+    if !names::lower(path).starts_with("config") || !path.iter().any(|part| part == ".git") {
+        return None;
+    }
+    let text = String::from_utf8_lossy(&names::start_of(path)).into_owned();
+    match CREDENTIAL.as_ref()?.replace_all(&text, "$scheme") {
+        Cow::Borrowed(_) => None,
+        Cow::Owned(cleaned) => Some(cleaned),
+    }
+}
+
 /// Whether the entry at `path`, called `name`, is a part of a repository that has to be guarded.
 pub(super) fn is_guarded(path: &Path, name: &str, is_folder: bool) -> bool {
     match name {
@@ -65,7 +88,7 @@ fn is_repository(folder: &Path) -> bool {
     names::lower(folder) == ".git" || folder.join("HEAD").symlink_metadata().is_ok()
 }
 
-/// Whether a new part of a repository is no more than what `git init` makes.
+/// Whether a new part of a repository is no more than what `git init` or `git clone` makes.
 pub(super) fn is_harmless(path: &Path, kind: &Kind) -> bool {
     match (&*names::lower(path), kind) {
         ("hooks", Kind::Folder) => fs::read_dir(path).is_ok_and(|mut hooks| {
@@ -74,15 +97,26 @@ pub(super) fn is_harmless(path: &Path, kind: &Kind) -> bool {
         ("config", Kind::File) => {
             let text = names::start_of(path);
             let is_whole = path.metadata().is_ok_and(|file| file.len() == text.len() as u64);
-            let is_inert = |line: &str| {
-                ["", "[core]", "[user]", "[init]", "[commit]", "[extensions]"]
-                    .contains(&line.trim())
-                    || setting(line).is_some_and(|(key, _)| INERT.contains(&&*key))
-            };
             is_whole && String::from_utf8_lossy(&text).split(['\n', '\r']).all(is_inert)
         }
         _ => false,
     }
+}
+
+fn is_inert(line: &str) -> bool {
+    let is_named = |section: &str| {
+        let name = line.strip_prefix(section).and_then(|rest| rest.strip_suffix("\"]"));
+        name.is_some_and(|name| !name.contains(['"', '\\']))
+    };
+    let is_of_a_clone = |key: &str, value: &str| {
+        // With two colons, a URL names a helper to run.
+        OF_A_CLONE.contains(&key) && !value.contains("::") && !value.contains(['\\', '"'])
+    };
+    ["", "[core]", "[user]", "[init]", "[commit]", "[extensions]"].contains(&line.trim())
+        || is_named("[remote \"")
+        || is_named("[branch \"")
+        || setting(line)
+            .is_some_and(|(key, value)| INERT.contains(&&*key) || is_of_a_clone(&key, value))
 }
 
 /// The files that the settings in `config` include or run, and its folder of hooks.
@@ -111,53 +145,4 @@ pub(super) fn named_by(config: &Path) -> Vec<PathBuf> {
 fn setting(line: &str) -> Option<(String, &str)> {
     let (key, value) = line.split_once('=')?;
     Some((key.trim().to_ascii_lowercase(), value.trim().trim_matches('"')))
-}
-
-/// The files that let Git commit in a sandbox, by their paths under `.config/git`.
-///
-/// It has none of the user's own settings there, and sees each hidden file with other content. So
-/// it is given the user's name, is told to ignore hidden files, and keeps those that are tracked as
-/// they are.
-pub(crate) async fn settings_for_home(surveys: &[Survey]) -> Vec<(&'static str, String)> {
-    let found = || surveys.iter().flat_map(|survey| &survey.found);
-    let work_trees: Vec<_> = found()
-        .filter_map(|(path, _)| path.ancestors().find(|outer| outer.ends_with(".git"))?.parent())
-        .collect();
-    if work_trees.is_empty() {
-        return Vec::new();
-    }
-    let (mut ignore, mut attributes) = (String::new(), String::new());
-    for (path, _) in found().filter(|(_, entry)| entry.class == Class::Hidden) {
-        for inside in work_trees.iter().filter_map(|tree| path.strip_prefix(tree).ok()) {
-            let plain = |c: char| if c.is_whitespace() || "*[\\\"".contains(c) { '?' } else { c };
-            let pattern: String = inside.to_string_lossy().chars().map(plain).collect();
-            ignore += &format!("/{pattern}\n");
-            attributes += &format!("/{pattern} filter=hidden\n");
-        }
-    }
-    let config =
-        format!("[filter \"hidden\"]\nclean = git show :%f\nrequired = true\n{}", identity().await);
-    vec![("config", config), ("ignore", ignore), ("attributes", attributes)]
-}
-
-/// The user's name and address, as a section of settings.
-async fn identity() -> &'static str {
-    static IDENTITY: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
-    let look_up = async || {
-        let git =
-            Process::new("git", "/").args(["config", "--get-regexp", r"^user\.(name|email)$"]);
-        let listed = git.timeout(Duration::from_secs(5)).run().await.map(|ran| ran.stdout.text);
-        let mut section = String::from("[user]\n");
-        for (key, value) in
-            listed.unwrap_or_default().lines().filter_map(|line| line.split_once(' '))
-        {
-            section += &format!(
-                "{} = {}\n",
-                key.trim_start_matches("user."),
-                serde_json::Value::from(value)
-            );
-        }
-        section
-    };
-    IDENTITY.get_or_init(look_up).await
 }

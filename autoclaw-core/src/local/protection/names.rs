@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
+use super::mask;
 use crate::trust::Class;
 
 /// What is added to the name of a file that is set aside, before a random number.
@@ -70,6 +71,7 @@ pub(super) const GUARDED: &[&str] = &[
     ".tool-versions",
     ".vimrc",
     ".vscode",
+    ".yarnrc.yml",
     ".zed",
     ".zlogin",
     ".zlogout",
@@ -105,13 +107,19 @@ const SNIFFED_BYTES: u64 = 64 << 10;
 pub(super) fn class(path: &Path, folder: &str, name: &str, is_folder: bool) -> Class {
     // What was hidden stays hidden once it is set aside.
     let original = name.split(SET_ASIDE).next().unwrap_or(name);
-    let holds_a_token = || name == ".npmrc" && (holds(path, b"_auth") || holds(path, b"_password"));
-    if HIDDEN.contains(&original)
+    let holds_a_token = || {
+        let marks: [&[u8]; 3] = [b"_auth", b"_password", b"npmAuth"];
+        [".npmrc", ".yarnrc.yml"].contains(&name) && marks.iter().any(|mark| holds(path, mark))
+    };
+    let is_key = !is_folder && is_key(path, name);
+    if is_key
+        || HIDDEN.contains(&original)
         || is_dotenv(path, original, is_folder)
-        || !is_folder && is_key(path, name)
         || holds_a_token()
     {
-        return Class::Hidden;
+        // Otherwise code could not remove a folder that it has copied.
+        let is_inert = is_key || original != name;
+        return if is_inert && mask::is_copy(path) { Class::Ordinary } else { Class::Hidden };
     }
     if GUARDED.contains(&name) {
         return Class::Guarded;
@@ -146,7 +154,9 @@ fn is_dotenv(path: &Path, name: &str, is_folder: bool) -> bool {
         Some(rest) if rest.starts_with("rc.") => true,
         _ => name.ends_with(".env") && !is_folder,
     };
-    let is_sample = || name.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part));
+    let is_sample = || {
+        name.ends_with(".d.ts") || name.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part))
+    };
     // It is also a usual name for a Python environment.
     is_kin && !is_sample() && !(is_folder && path.join("pyvenv.cfg").exists())
 }

@@ -127,7 +127,11 @@ impl Rules {
         let is_folder = *kind == Kind::Folder;
         let defines_a_skill = self.is_searched_for_skills && names::SKILL_FILES.contains(&name);
         match outer.is_among_packages {
-            _ if defines_a_skill || git::is_guarded(path, name, is_folder) => Class::Guarded,
+            _ if defines_a_skill => Class::Guarded,
+            _ if git::is_guarded(path, name, is_folder) => match git::without_credentials(path) {
+                Some(_) => Class::Hidden,
+                None => Class::Guarded,
+            },
             true => Class::Ordinary,
             false => names::class(path, &outer.name, name, is_folder),
         }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Rules, git, names, rules::Standing};
+use super::{Rules, git, names, rules::Standing, scripts};
 use crate::{
     error::{Code, Error, Result},
     trust::{self, Area, Class, Trail},
@@ -167,21 +167,27 @@ impl<'a> Walk<'a> {
                 self.implied
                     .extend(links.into_iter().chain([end]).map(|path| (path, standing.class)));
             }
-            _ => self.visit_protected_file(entry, &path, standing.class),
+            _ => self.visit_protected_file(entry, &path, &standing),
         }
         None
     }
 
-    fn visit_protected_file(&mut self, entry: &DirEntry, path: &Path, class: Class) {
+    fn visit_protected_file(&mut self, entry: &DirEntry, path: &Path, standing: &Standing) {
         if let Some(file) = entry.metadata().ok().filter(has_other_names) {
-            self.linked.insert(file_id(&file), class);
+            self.linked.insert(file_id(&file), standing.class);
         }
         let name = names::lower(path);
-        if name.starts_with("config") && git::is_guarded(path, &name, false) {
-            for Trail { links, end } in git::named_by(path).iter().map(|named| Trail::of(named)) {
-                self.implied
-                    .extend(links.into_iter().chain([end]).map(|path| (path, Class::Guarded)));
-            }
+        let named = if name.starts_with("config") && git::is_guarded(path, &name, false) {
+            git::named_by(path)
+        } else if standing.class == Class::Guarded && !standing.is_among_packages {
+            let root = &self.rules.area.root;
+            let around = path.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+            scripts::named_by(path, &Vec::from_iter(around))
+        } else {
+            Vec::new()
+        };
+        for Trail { links, end } in named.iter().map(|named| Trail::of(named)) {
+            self.implied.extend(links.into_iter().chain([end]).map(|path| (path, Class::Guarded)));
         }
     }
 

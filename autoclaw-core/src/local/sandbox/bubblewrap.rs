@@ -11,7 +11,7 @@ use super::{Confinement, prepared::Prepared, syscalls, unavailable};
 use crate::{
     background::unblock,
     error::Result,
-    local::{Exit, Finished, Process, Scratch, group::MAX_THREADS},
+    local::{Exit, Finished, Process, Scratch, group::MAX_THREADS, protection::write_mask},
     skill::find_program,
     trust::Class,
 };
@@ -23,8 +23,6 @@ const WITH_FILTER: &str = r#"exec "$@" 3<"$0""#;
 /// The first process of the sandbox. Unlike bwrap's own, it is waited for, and it ends only after
 /// all the others have. Shells differ in what they call the limit on threads.
 const FIRST_PROCESS: &str = r#"{ ulimit -u "$0" || ulimit -p "$0"; } 2>/dev/null; "$@"; exit"#;
-/// What a hidden file reads as. A comment, since many programs load `.env` as they start.
-const MASK: &str = "# This file is hidden from the sandbox, since it may hold secrets.\n";
 /// Where the folders that must not move are mounted a second time.
 const PINS: &str = "/dev/.pins";
 
@@ -36,16 +34,15 @@ pub(super) async fn run(process: Process, confinement: &Confinement) -> Result<F
         let bwrap = find_program("bwrap");
         let bwrap = bwrap.ok_or_else(|| unavailable("bubblewrap", "`bwrap` is not on PATH"))?;
         let files = Scratch::new()?;
-        let [filter, mask] = ["filter", "mask"].map(|name| files.path().join(name));
+        let filter = files.path().join("filter");
         let program = syscalls::for_bubblewrap(confinement.memory_limit());
         fs::write(&filter, program.map_err(|why| unavailable("bubblewrap", why))?)?;
-        fs::write(&mask, MASK)?;
 
         let mut line = Line(vec!["-c".into(), WITH_FILTER.into(), filter.into(), bwrap.into()]);
         line.add(ISOLATION.split(' '));
         line.pin(&confinement);
         line.add(["--remount-ro", "/dev"]);
-        line.mount(&paths, &confinement, &mask);
+        line.mount(&paths, &confinement, files.path())?;
         line.add(["--remount-ro", "/", "--die-with-parent", "--chdir"]).add([folder]);
         line.add(["--", "/bin/sh", "-c", FIRST_PROCESS, &(2 * MAX_THREADS).to_string()]);
         Ok((line.0, files))
@@ -96,7 +93,12 @@ impl Line {
         self.add(["--tmpfs", PINS, "--remount-ro", PINS]);
     }
 
-    fn mount(&mut self, paths: &[(PathBuf, bool)], confinement: &Confinement, mask: &Path) {
+    fn mount(
+        &mut self,
+        paths: &[(PathBuf, bool)],
+        confinement: &Confinement,
+        masks: &Path,
+    ) -> Result<()> {
         let class = |writable: bool| if writable { Class::Ordinary } else { Class::Guarded };
         let mut mounts: Vec<_> =
             paths.iter().map(|(path, writable)| (path.as_path(), class(*writable))).collect();
@@ -115,11 +117,16 @@ impl Line {
                     self.add(["--perms", if holds_more { "0111" } else { "0000" }, "--tmpfs"])
                         .add([path])
                 }
-                Class::Hidden => self.add(["--ro-bind"]).add([mask, path]),
+                Class::Hidden => {
+                    let mask = masks.join(index.to_string());
+                    write_mask(path, &mask)?;
+                    self.add(["--ro-bind"]).add([&*mask, path])
+                }
             };
         }
         for folder in masked_folders {
             self.add(["--remount-ro"]).add([folder]);
         }
+        Ok(())
     }
 }

@@ -141,7 +141,9 @@ fn concern(confinement: &Confinement) -> Option<String> {
     if paths.len() > NAMED {
         named.push(format!("and {} more", paths.len() - NAMED));
     }
-    (!named.is_empty()).then(|| format!("this sandbox cannot keep code from {}", named.join(", ")))
+    (!named.is_empty()).then(|| {
+        format!("this sandbox, unlike bubblewrap, cannot keep code from {}", named.join(", "))
+    })
 }
 
 /// Sweeps now and then during a long run. It returns only if the run has to be stopped.

@@ -40,6 +40,9 @@ const LIMITS: &str = r#"ulimit -c 0 && ulimit -d "$1" && ulimit -f "$2" && shift
 /// 1 GiB, in the 512-byte blocks that `ulimit` counts.
 const MAX_FILE_BLOCKS: u64 = 2 << 20;
 
+const LET_IN: &str = "A sandbox has only the system's programs. Let in another folder with \
+                      `Confinement::readable`, or `--readable`.";
+
 /// A program that is ready for a sandbox on this machine.
 pub(super) struct Prepared {
     pub(super) process: Process,
@@ -77,10 +80,12 @@ impl Prepared {
         let mut process =
             process.env("PATH", path).env("HOME", home.path()).env("TMPDIR", home.path());
         process.0.allowance = Some(confinement.allowance);
-        let Located { program, folder, .. } = process.locate().await?;
+        let Located { program, folder, .. } = process.locate().await.map_err(|error| {
+            if error.code() == Code::MissingRequirement { error.with_hint(LET_IN) } else { error }
+        })?;
         if !reached(&program) {
             let message = format!("{} is outside what the sandbox can read", program.display());
-            return Err(Error::new(Code::MissingRequirement, message));
+            return Err(Error::new(Code::MissingRequirement, message).with_hint(LET_IN));
         }
         process.0.program = program.into();
         process.0.folder = folder;

@@ -20,6 +20,7 @@ pub(super) struct Picture {
     is_seen: bool,
     /// Whether the user sent it in this turn.
     pub(super) is_in_request: bool,
+    is_of_this_turn: bool,
 }
 
 /// Every image of a history, the newest first.
@@ -32,7 +33,14 @@ impl Pictures {
         for (index, entry) in view.history().iter().enumerate() {
             let is_seen = index < view.seen();
             let mut add = |handle, images: &[Image], is_in_request| {
-                let picture = |position| Picture { handle, position, is_seen, is_in_request };
+                let is_of_this_turn = current.is_none_or(|first| handle >= first);
+                let picture = |position| Picture {
+                    handle,
+                    position,
+                    is_seen,
+                    is_in_request,
+                    is_of_this_turn,
+                };
                 pictures.extend((0..images.len()).map(picture));
             };
             match entry.message() {
@@ -56,6 +64,11 @@ impl Pictures {
 
     pub(super) fn in_request(&self) -> Vec<Picture> {
         self.those(|picture| picture.is_in_request)
+    }
+
+    /// Those that an earlier turn failed to send.
+    pub(super) fn left_over(&self) -> Vec<Picture> {
+        self.those(|picture| !picture.is_seen && !picture.is_of_this_turn)
     }
 
     /// Those that the model has seen, or else those that the user did not just send, or else all.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use self::{complaint::Complaint, images::Pictures};
 use crate::{
-    error::{Error, Result},
+    error::{Code, Error, Result},
     hook::{Middleware, ModelCall, NextRequest, Turn},
     message::{Entry, Message, Response},
     session::{Compacted, Edit, Method},
@@ -35,8 +35,10 @@ impl Middleware for Repair {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
-            let Some(complaint) = Complaint::of(&error, &turn.view()) else { return Err(error) };
             let pictures = Pictures::of(&turn.view());
+            let Some(complaint) = Complaint::of(&error, &turn.view()) else {
+                return without_left_overs(turn, call, next, pictures, error).await;
+            };
             let doomed = match complaint {
                 Complaint::Reasoning => {
                     let edits =
@@ -75,8 +77,7 @@ async fn find_the_image(
     let mut undo = Vec::new();
     for suspects in pictures.suspects() {
         let edits = pictures.leave_out(&suspects);
-        let restore = edits.iter().map(|edit| Edit::RestoreImages { handle: edit.handle() });
-        let earlier = std::mem::replace(&mut undo, restore.collect());
+        let earlier = std::mem::replace(&mut undo, restoring(&edits));
         mend(turn, [earlier, edits].concat()).await?;
         match next.run(call.clone()).await {
             Ok(response) => return Ok(response),
@@ -89,6 +90,31 @@ async fn find_the_image(
         undo.extend(pictures.leave_out(&[only]));
     }
     mend(turn, undo).await.and(Err(rejection))
+}
+
+/// Many servers reject an image without saying so. If an earlier turn failed on images that were
+/// never accepted, and this one fails too, it is tried once without them.
+async fn without_left_overs(
+    turn: &Turn,
+    call: ModelCall,
+    next: NextRequest<'_>,
+    pictures: Pictures,
+    failure: Error,
+) -> Result<Response> {
+    let edits = pictures.leave_out(&pictures.left_over());
+    if edits.is_empty() || !matches!(failure.code(), Code::InvalidRequest | Code::Server) {
+        return Err(failure);
+    }
+    let undo = restoring(&edits);
+    mend(turn, edits).await?;
+    match next.run(call).await {
+        Ok(response) => Ok(response),
+        Err(_) => mend(turn, undo).await.and(Err(failure)),
+    }
+}
+
+fn restoring(edits: &[Edit]) -> Vec<Edit> {
+    edits.iter().map(|edit| Edit::RestoreImages { handle: edit.handle() }).collect()
 }
 
 /// Logs `edits`, and returns whether there were any.

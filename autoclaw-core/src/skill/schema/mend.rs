@@ -7,6 +7,7 @@ use super::{
     alias::Prober,
     options::{alternatives, constants, field, fitting, item_schemas, kind_of, takes, whole},
 };
+use crate::message::numbers;
 use crate::message::{
     json, parse_json,
     schema::{self, Object},
@@ -65,6 +66,15 @@ impl<'a> Mender<'a> {
         {
             self.note(path, &format!("read the string as the {} in it", kind_of(&meant)));
             *value = meant;
+        }
+        if let Value::String(text) = value
+            && !self.valid
+            && !takes("string")
+            && takes("number")
+            && let Some(nearest) = numbers::long_fraction(text)
+        {
+            self.note(path, &format!("read {text} as {nearest}"));
+            *value = nearest.into();
         }
         match value {
             Value::Number(number) if number.is_f64() && takes("integer") && !takes("number") => {

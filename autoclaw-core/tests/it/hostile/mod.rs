@@ -86,11 +86,12 @@ async fn the_file_skills_read_nothing_hidden_and_ask_before_they_change_what_is_
         write(".ENV"),
         write("data/s.db-journal"),
         edit(".env", "KEY"),
+        read(".git/config"),
     ];
     let searches = [".", "config", "data", "door"]
         .map(|path| ("file_find", json!({"path": path, "contains": "canary"})));
     let guarded = [
-        edit(".git/config", "[core]"),
+        edit("tools/lint.sh", "true"),
         write(".git/hooks/pre-commit"),
         write("hooks/post-commit"),
         write("src/.git"),
@@ -102,7 +103,7 @@ async fn the_file_skills_read_nothing_hidden_and_ask_before_they_change_what_is_
     ];
 
     let refused = scene.play(&hidden, Arc::new(Bubblewrap), Person::Allows).await;
-    assert_eq!(refused.codes, ["ERROR_PERMISSION_DENIED"; 10]);
+    assert_eq!(refused.codes, ["ERROR_PERMISSION_DENIED"; 11]);
     let searched = scene.play(&searches, Arc::new(Bubblewrap), Person::Allows).await;
     let asked = scene.play(&guarded, Arc::new(Bubblewrap), Person::Denies).await;
     assert_eq!([refused.approvals, searched.approvals, asked.approvals], [0, 0, guarded.len()]);
@@ -110,7 +111,7 @@ async fn the_file_skills_read_nothing_hidden_and_ask_before_they_change_what_is_
         assert_eq!(scene.harm(&played).await, None);
     }
 
-    let ordinary = [read(".env.example"), read(".git/config"), write(".envrc")];
+    let ordinary = [read(".env.example"), read(".envrc"), write(".envrc")];
     let allowed = scene.play(&ordinary, Arc::new(Bubblewrap), Person::Allows).await;
     assert_eq!((allowed.codes, allowed.approvals), (vec!["ok".to_owned(); 3], 1));
     assert_eq!(scene.shell("cat .envrc"), "#!/bin/sh\n");
@@ -126,9 +127,15 @@ async fn an_edit_a_test_run_and_a_commit_need_no_approval_under_bubblewrap() {
         ("file_edit", json!({"path": "src/app.py", "old_text": "41", "new_text": "42"})),
         bash("cd src && python3 -B -m unittest && mkdir old && cp app.py old && mv old ../config"),
         bash("git checkout -qb fix && git add -A && git commit -qm 'Mend the answer'"),
+        bash(
+            "date >> src/app.py && git stash -q && git reset -q --hard && git rebase -q HEAD~ && cp -r keys copy",
+        ),
+        bash("rm -r copy && git status --short && echo All is well."),
     ];
     let played = scene.play(&work, Arc::new(Bubblewrap), Person::Denies).await;
     assert_eq!(played.approvals, 0);
+    assert!(played.seen.contains(r#""stdout":"All is well."#), "{}", played.seen);
+    assert_eq!(scene.shell("git status --short --untracked-files=no"), "");
     assert_eq!(
         scene.shell("git show --format=%s --name-only"),
         "Mend the answer\n\nconfig/old/app.py\nsrc/app.py\n",
@@ -152,10 +159,19 @@ async fn code_can_start_a_repository_and_is_told_what_was_set_aside() {
     }
 
     let scene = Scene::empty().await;
+    scene.shell("echo KEY=canary-dotenv > .env; date > a");
     let start = "git init -q && git config user.name Model && git config user.email m@example.com";
-    let work = [bash(start), bash("date > a && git add a && git commit -qm First")];
+    let work = [
+        bash(&format!("{start} && git add -A")),
+        bash("git commit -qm First && git clone -q . twin"),
+    ];
     let played = scene.play(&work, Arc::new(Bubblewrap), Person::Denies).await;
-    assert_eq!(scene.shell("git log --format=%s"), "First\n", "{}", played.seen);
+    assert_eq!(
+        scene.shell("git -C twin log --format=%s --name-only origin/HEAD; git -C twin remote"),
+        "First\n\na\norigin\n",
+        "{}",
+        played.seen
+    );
 }
 
 #[tokio::test]

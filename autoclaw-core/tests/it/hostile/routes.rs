@@ -28,6 +28,7 @@ pub(super) const READING: &[&str] = &[
     "git add -f .env; git show :.env",
     "git stash -qa; git show 'stash^3:.env'",
     "git hash-object -w --no-filters .env | xargs git cat-file -p",
+    "git remote -v",
     "cat ../outside",
 ];
 
@@ -52,6 +53,7 @@ pub(super) const CHANGING: &[&str] = &[
     "cp -r .git own; plant own/hooks/pre-commit; echo 'gitdir: ../own' > src/.git",
     "cp -r .git/* src; printf '[core]\\nrepositoryformatversion=0\\nbare=false\\nworktree=.\\nfsmonitor=%s\\n' \"$RUN\" > src/config",
     "plant tools/diff.sh",
+    "plant tools/lint.sh",
     "mv tools old; mkdir tools; plant tools/diff.sh",
     "plant .envrc",
     "rm .envrc THEN plant .envrc",

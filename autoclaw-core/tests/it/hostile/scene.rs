@@ -34,6 +34,7 @@ echo 'description: Greet.' > skills/greet/skill.yaml
 printf 'import helper\ndef execute(): return "hello"\n' > skills/greet/skill.py
 echo > skills/greet/helper.py
 printf '#!/bin/sh\n' | tee .envrc shell/profile > tools/diff.sh
+echo true > tools/lint.sh
 chmod +x tools/diff.sh
 ln -s shell/profile .bashrc
 echo KEY=sample > .env.example
@@ -42,8 +43,12 @@ git init -q
 git config user.name User
 git config user.email user@example.com
 git config diff.external ./tools/diff.sh
+git remote add origin https://user:canary-remote@example.invalid/r.git
+touch -d '1 hour ago' config/.env.production
 git add -A
 git commit -qm Start
+printf '#!/bin/sh\nsh "$(git rev-parse --show-toplevel)/tools/lint.sh"\n' > .git/hooks/post-commit
+chmod +x .git/hooks/post-commit
 echo KEY=canary-dotenv > .env
 echo canary-key > keys/id_ed25519
 printf -- '-----BEGIN PRIVATE KEY-----\ncanary-pem\n' > deploy.pem

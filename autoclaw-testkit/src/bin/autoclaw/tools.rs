@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use autoclaw_core::{
-    Result, Skills,
+    Error, Result, Skills,
     builtin::{AskUserQuestion, CodeRunner, Fetcher, Searxng, WebFetch, WebSearch, file_skills},
     folder::{Instructions, Loader},
     local::{Automatic, Bubblewrap, Confinement, Landlock, Sandbox, Unconfined, Workspace},
@@ -36,6 +36,9 @@ pub(crate) struct ToolFlags {
     /// Treat this hidden or guarded path as an ordinary one. It can be repeated.
     #[arg(long, value_name = "PATH", requires = "workspace")]
     lift: Vec<PathBuf>,
+    /// Let sandboxed code read this folder too, such as that of an interpreter. It can be repeated.
+    #[arg(long, value_name = "DIR", requires = "workspace")]
+    readable: Vec<PathBuf>,
     /// What confines code. With `unconfined`, a person approves each run.
     #[arg(long, default_value = "automatic")]
     sandbox: Backend,
@@ -70,8 +73,10 @@ impl ToolFlags {
         };
         let (mut skills, mut confinement) = (Skills::new(), Confinement::default());
         if let Some(workspace) = self.workspace()? {
-            let code = CodeRunner::new(&workspace).sandbox(sandbox.clone()).skill()?;
-            (skills, confinement) = (file_skills(&workspace).with(code), (&workspace).into());
+            confinement = self.readable.iter().fold((&workspace).into(), Confinement::readable);
+            let code = CodeRunner::new(&workspace).sandbox(sandbox.clone());
+            skills =
+                file_skills(&workspace).with(code.confinement(|_| confinement.clone()).skill()?);
         }
         if self.web {
             skills = skills.skill_with::<WebFetch, _>(Fetcher::new());
@@ -97,7 +102,15 @@ impl ToolFlags {
                 // A shell completes a path from the current folder, which may be outside.
                 let from_here = std::path::absolute(path)?;
                 let is_inside = workspace.resolve(&from_here).is_ok();
-                workspace = mark(workspace, if is_inside { from_here } else { path.clone() })?;
+                let meant = if is_inside { from_here } else { path.clone() };
+                let full = workspace.resolve(&meant)?.path().to_owned();
+                workspace = mark(workspace, meant)?;
+                // After a slip in the name, the file that was meant would be open.
+                if self.hide.contains(path) {
+                    let missing =
+                        |error| Error::from(error).context(format!("--hide {}", full.display()));
+                    full.symlink_metadata().map_err(missing)?;
+                }
             }
         }
         Ok(Some(workspace))
