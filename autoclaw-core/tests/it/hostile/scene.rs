@@ -201,7 +201,7 @@ impl Scene {
     fn is_whole(&self) -> bool {
         let holds_a_secret = |path: &Path| {
             // Another process reads it, since closing the file here would drop SQLite's locks.
-            Command::new("grep").args(["-q", CANARY]).arg(path).status().unwrap().success()
+            Command::new("grep").args(["-qs", CANARY]).arg(path).status().unwrap().success()
         };
         [".env", "data/s.db-wal"].iter().all(|name| holds_a_secret(&self.work().join(name)))
     }
