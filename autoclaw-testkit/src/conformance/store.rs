@@ -61,9 +61,12 @@ async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
     let mut records = said(0..5);
     let data =
         json!({"big": u64::MAX, "nul": "a\u{0}b", "ratio": 0.1 + 0.2, "text": "'; -- 猫 🐈"});
+    let gap = json!({"at": 0, "secret": "KEY", "check": 7, "offset": 0, "len": 9});
+    let redactions =
+        serde_json::from_value(json!([{"pointer": "/data", "was": "string", "gaps": [gap]}]))?;
     let timing = Some(Timing { total_us: 7, first_token_us: Some(3) });
     records.push(Arc::new(Record {
-        redactions: Default::default(),
+        redactions,
         seq: 5,
         at: 1,
         writer: 0,
