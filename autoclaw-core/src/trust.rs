@@ -189,6 +189,11 @@ impl Trail {
         trail
     }
 
+    /// Each link, and then the end.
+    pub(crate) fn into_paths(self) -> impl Iterator<Item = PathBuf> {
+        self.links.into_iter().chain([self.end])
+    }
+
     fn follow(&mut self, path: &Path) {
         for part in path.components() {
             match part {

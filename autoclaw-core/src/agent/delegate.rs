@@ -19,8 +19,8 @@ impl Agent {
     /// `cx`.
     ///
     /// It has the caller's tenant and store and at most the caller's permissions, it scrubs the
-    /// caller's secrets, and what it asks goes to the caller's person. Within the caller's session one name is always the same
-    /// session, so a later call can resume it.
+    /// caller's secrets, and what it asks goes to the caller's person. Within the caller's session
+    /// one name is always the same session, so a later call can resume it.
     pub fn delegate<D>(
         &self,
         cx: &Context<D>,

@@ -97,13 +97,13 @@ impl Workspace {
     }
 
     fn mark(self, path: &Path, class: Class) -> Result<Self> {
-        let Trail { links, end } = Trail::of(self.resolve(path)?.path());
-        if path.to_string_lossy().contains(['*', '?']) && !end.exists() {
+        let trail = Trail::of(self.resolve(path)?.path());
+        if path.to_string_lossy().contains(['*', '?']) && !trail.end.exists() {
             let message = format!("{} is a pattern, and not a path", path.display());
             return Err(Error::config(message).with_hint("Name each file, or their folder."));
         }
         let mut marks = self.marks();
-        for path in links.into_iter().chain([end]) {
+        for path in trail.into_paths() {
             // Only lifting ever loosens a rule.
             let mark = marks.entry(path).or_insert(class);
             *mark = if class == Class::Ordinary { class } else { class.max(*mark) };

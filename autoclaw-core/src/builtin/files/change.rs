@@ -81,12 +81,8 @@ impl Execute<Workspace> for FileEdit {
             let message = format!("{}: {fault}", file.path().display());
             Err(Error::new(Code::InvalidInput, message).with_hint(hint))
         };
-        // Whether a guess matches inside a secret would tell the model whether it was right.
-        let secrets = &cx.call.secrets;
-        let splits_a_secret = |found: &regex::Match<'_>| {
-            !cx.call.is_verbatim && secrets.widen(text.as_bytes(), found.range()) != found.range()
-        };
-        let matches = || pattern.find_iter(text).filter(|found| !splits_a_secret(found));
+        let matches =
+            || pattern.find_iter(text).filter(|found| !super::splits_a_secret(found, text, cx));
         match matches().count() {
             0 => refuse("`old_text` does not occur".into(), "Read the file, and copy it exactly."),
             count @ 2.. if !self.replace_all => refuse(

@@ -115,11 +115,8 @@ fn matching_lines(file: &Resolved, words: &Regex, cx: &Context<Workspace>) -> Re
     let (content, ..) = encoding_rs::UTF_8.decode(&bytes);
     let hit = |(line, number): (&str, u64)| {
         let secrets = &cx.call.secrets;
-        // A search inside a secret would give it away, one letter after another.
-        let is_plain = |found: &regex::Match<'_>| {
-            cx.call.is_verbatim || secrets.widen(line.as_bytes(), found.range()) == found.range()
-        };
-        let (before, rest) = line.split_at(words.find_iter(line).find(is_plain)?.start());
+        let found = words.find_iter(line).find(|found| !super::splits_a_secret(found, line, cx))?;
+        let (before, rest) = line.split_at(found.start());
         let start = before.len() - text::tail(before, 80).len();
         let shown =
             secrets.widen(line.as_bytes(), start..before.len() + text::head(rest, 160).len());

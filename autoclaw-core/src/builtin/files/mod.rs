@@ -14,7 +14,7 @@ use crate::{
     background::unblock,
     error::{Code, Error, Result},
     local::{Resolved, Workspace},
-    skill::{DynSkill, Skills},
+    skill::{Context, DynSkill, Skills},
 };
 
 /// `file_read`, `file_write`, `file_edit` and `file_find`, confined to `workspace`. A person is
@@ -34,6 +34,12 @@ fn asking_for_guarded_paths(skill: DynSkill, workspace: Workspace) -> DynSkill {
         let file = workspace.resolve(arguments["path"].as_str().unwrap_or_default());
         unblock(move || Ok(file.ok().and_then(|file| file.concern())))
     })
+}
+
+/// Whether a model's search has matched a part of a secret in `text`. If that counted as a match,
+/// the model could guess the secret one letter after another.
+fn splits_a_secret(found: &regex::Match<'_>, text: &str, cx: &Context<Workspace>) -> bool {
+    !cx.call.is_verbatim && cx.call.secrets.widen(text.as_bytes(), found.range()) != found.range()
 }
 
 fn text<'a>(file: &Resolved, bytes: &'a [u8]) -> Result<&'a str> {

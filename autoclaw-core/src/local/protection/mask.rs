@@ -10,8 +10,8 @@ use super::{git, names};
 
 /// A comment, since many programs load `.env` as they start.
 const COMMENT: &[u8] = b"# This file is hidden from the sandbox, since it may hold secrets.";
-/// Past this, a mask is filled with zeros, which take no space.
-const MAX_TEXT_BYTES: u64 = 64 << 10;
+/// As much as [`is_copy`] reads. Past this, a mask is filled with zeros, which take no space.
+const MAX_TEXT_BYTES: u64 = names::SNIFFED_BYTES;
 
 /// Writes to `mask` the stand-in for the file at `hidden`. This blocks.
 ///

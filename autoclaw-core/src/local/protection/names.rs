@@ -101,7 +101,7 @@ const SAMPLES: [&str; 6] = ["defaults", "dist", "example", "sample", "schema", "
 const KEY_ENDINGS: [&str; 9] =
     [".jks", ".kdbx", ".key", ".keystore", ".p12", ".pfx", ".ppk", ".tfstate", ".tfstate.backup"];
 const KEY_STARTS: [&str; 4] = ["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
-const SNIFFED_BYTES: u64 = 64 << 10;
+pub(super) const SNIFFED_BYTES: u64 = 64 << 10;
 
 /// The class that the file at `path` has by its `name`, and by that of the `folder` that holds it.
 pub(super) fn class(path: &Path, folder: &str, name: &str, is_folder: bool) -> Class {

@@ -47,12 +47,21 @@ pub(crate) struct Survey {
     pub(crate) found: BTreeMap<PathBuf, Entry>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// To list all that a sandbox has to protect.
+    Sandbox,
+    /// To find the rules, for which installed packages need not be entered.
+    Rules,
+    /// To list what given rules protect, for which no link is followed and no script is read.
+    Sweep,
+}
+
 /// One walk, and what it has come across that makes other paths protected too.
 struct Walk<'a> {
     rules: &'a Rules,
     found: BTreeMap<PathBuf, Entry>,
-    /// Whether to keep out of installed packages.
-    is_quick: bool,
+    purpose: Purpose,
     entries: usize,
     implied: Vec<(PathBuf, Class)>,
     /// The protected files that have other names as well.
@@ -62,18 +71,18 @@ struct Walk<'a> {
 impl Survey {
     /// Everything that a sandbox has to protect. This blocks.
     pub(crate) fn of(area: &Arc<Area>) -> Result<Self> {
-        Self::complete(area, false)
+        Self::complete(area, Purpose::Sandbox)
     }
 
     /// Enough to tell the class of any one path. This blocks.
     pub(crate) fn rules_of(area: &Arc<Area>) -> Result<Rules> {
-        Ok(Self::complete(area, true)?.rules)
+        Ok(Self::complete(area, Purpose::Rules)?.rules)
     }
 
     /// The paths that the same rules find now. What those lead to is left alone, or code could have
     /// any file set aside by pointing a link at it. This blocks.
     pub(super) fn again(&self) -> Result<BTreeMap<PathBuf, Entry>> {
-        let mut walk = Walk::new(&self.rules, false);
+        let mut walk = Walk::new(&self.rules, Purpose::Sweep);
         walk.run().map(|()| walk.found)
     }
 
@@ -85,11 +94,11 @@ impl Survey {
         self.rules.area.is_writable
     }
 
-    fn complete(area: &Arc<Area>, is_quick: bool) -> Result<Self> {
+    fn complete(area: &Arc<Area>, purpose: Purpose) -> Result<Self> {
         let mut rules = Rules::new(area);
         let mut sought = BTreeSet::new();
         loop {
-            let mut walk = Walk::new(&rules, is_quick);
+            let mut walk = Walk::new(&rules, purpose);
             walk.run()?;
             let Walk { found, mut implied, mut linked, .. } = walk;
             linked.retain(|id, class| sought.insert((*id, *class)));
@@ -105,10 +114,10 @@ impl Survey {
 }
 
 impl<'a> Walk<'a> {
-    fn new(rules: &'a Rules, is_quick: bool) -> Self {
+    fn new(rules: &'a Rules, purpose: Purpose) -> Self {
         Self {
             rules,
-            is_quick,
+            purpose,
             found: BTreeMap::new(),
             entries: 0,
             implied: Vec::new(),
@@ -158,15 +167,12 @@ impl<'a> Walk<'a> {
         match kind {
             Kind::Folder => {
                 self.implied.extend(store_of(&path).into_iter().map(|file| (file, Class::Hidden)));
-                let is_skipped = self.is_quick && standing.is_among_packages;
+                let is_skipped = self.purpose == Purpose::Rules && standing.is_among_packages;
                 return (!is_skipped).then_some((path, standing));
             }
             _ if standing.class == Class::Ordinary => {}
-            Kind::Link(_) => {
-                let Trail { links, end } = Trail::of(&path);
-                self.implied
-                    .extend(links.into_iter().chain([end]).map(|path| (path, standing.class)));
-            }
+            _ if self.purpose == Purpose::Sweep => {}
+            Kind::Link(_) => self.imply(&path, standing.class),
             _ => self.visit_protected_file(entry, &path, &standing),
         }
         None
@@ -186,9 +192,14 @@ impl<'a> Walk<'a> {
         } else {
             Vec::new()
         };
-        for Trail { links, end } in named.iter().map(|named| Trail::of(named)) {
-            self.implied.extend(links.into_iter().chain([end]).map(|path| (path, Class::Guarded)));
+        for path in named {
+            self.imply(&path, Class::Guarded);
         }
+    }
+
+    /// Gives `class` to what `path` leads to, and to each link on the way.
+    fn imply(&mut self, path: &Path, class: Class) {
+        self.implied.extend(Trail::of(path).into_paths().map(|path| (path, class)));
     }
 
     fn record(&mut self, path: &Path, class: Class, kind: Kind) {

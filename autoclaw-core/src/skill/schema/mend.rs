@@ -7,9 +7,8 @@ use super::{
     alias::Prober,
     options::{alternatives, constants, field, fitting, item_schemas, kind_of, takes, whole},
 };
-use crate::message::numbers;
 use crate::message::{
-    json, parse_json,
+    json, numbers, parse_json,
     schema::{self, Object},
 };
 
