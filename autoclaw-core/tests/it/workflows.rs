@@ -355,3 +355,22 @@ async fn white_space_control_is_no_minus_sign() {
     output(post.run(yaml).finish().await);
     assert_eq!(post.calls(), json!([[5, 5, -5]]));
 }
+
+#[tokio::test]
+async fn a_replay_passes_over_a_scripts_failure_only_if_the_recording_had_it() {
+    const STEPS: &str = "name: test\nsteps: [{name: test, skill: code_execute}]";
+    let agent = |steps: &str, code: i32| {
+        let script =
+            skill(reads("code_execute"), move |_, _| async move { Ok(json!({"exit_code": code})) });
+        Agent::builder(Scripted::new()).skills(script).extend(steps.parse::<Workflow>().unwrap())
+    };
+    let tolerant = format!("{STEPS}\noutput: '{{{{ test.result.exit_code }}}}'");
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("run.jsonl");
+    let test = golden(&file).prompt(STEPS.parse::<Workflow>().unwrap().prompt(json!({})));
+    for (recorded, replays) in [(1, true), (0, false), (2, false)] {
+        test.record(agent(&tolerant, recorded)).await.unwrap().save(&file).await.unwrap();
+        let replayed = test.clone().try_replay(agent(STEPS, 1)).await;
+        assert_eq!(replayed.is_ok(), replays, "recorded with the exit code {recorded}");
+    }
+}

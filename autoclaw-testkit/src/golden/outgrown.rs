@@ -26,14 +26,17 @@ pub(super) fn let_through(call: &mut SkillCall, player: &Player) {
 }
 
 /// Whether a workflow's step got `recorded`, where it now gets more than a page of the file, or a
-/// failure for a script's exit code.
+/// failure for the same exit code.
 pub(super) fn is_a_steps_result(
     skill: &str,
     recorded: &Result<Output>,
     now: &Result<Output>,
 ) -> bool {
     match (skill, recorded, now) {
-        ("code_execute", Ok(_), Err(error)) => error.message().starts_with("the script exited"),
+        ("code_execute", Ok(recorded), Err(error)) => {
+            let code = &recorded.value()["exit_code"];
+            error.message().starts_with(&format!("the script exited with status {code}:"))
+        }
         ("file_read", Ok(recorded), Ok(now)) => {
             let (recorded, now) = (recorded.to_text(), now.to_text());
             let page = recorded.rsplit_once("\n[There is more. Read on with ");
