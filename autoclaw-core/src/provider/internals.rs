@@ -5,7 +5,8 @@ use futures_util::stream;
 
 use super::{
     Request, Vendor,
-    http::{Options, frames},
+    http::frames,
+    options::Options,
     wire::{self, Target, Wire},
 };
 use crate::{error::Result, message::Response};

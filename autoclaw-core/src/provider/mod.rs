@@ -3,12 +3,14 @@
 #![cfg_attr(doc, doc = include_str!("../../docs/providers.md"))]
 
 mod action;
+mod classify;
 mod dialect;
 mod http;
 #[cfg(feature = "__internals")]
 #[doc(hidden)]
 pub mod internals;
 mod model;
+mod options;
 mod request;
 mod vendor;
 mod wire;
@@ -20,7 +22,8 @@ use parking_lot::Mutex;
 
 pub(crate) use action::FINAL_ANSWER;
 pub use dialect::beyond_grammar;
-pub use model::{Address, Model};
+pub use http::Address;
+pub use model::Model;
 pub use request::{Delta, Request, Sampling, Thinking};
 pub use vendor::{Protocol, Vendor};
 

@@ -2,12 +2,25 @@
 
 use reqwest::{Url, header::HeaderMap};
 
-use super::{Key, Options, options::header};
 use crate::{
     error::{Code, Error, Result},
-    provider::{Address, Protocol, Vendor, wire::Wire},
+    provider::{
+        Protocol, Vendor,
+        options::{Key, Options, header},
+        wire::Wire,
+    },
     state::{ExposeSecret, SecretString, Secrets},
 };
+
+/// Where a model's requests go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Address {
+    /// The base URL, without any password or query.
+    pub url: String,
+    /// Whether it is on this machine.
+    pub is_loopback: bool,
+}
 
 pub(super) struct Endpoint {
     pub(super) base: Url,

@@ -15,12 +15,13 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use super::{Options, classify};
 use crate::{
     error::{Code, Error, Result},
     message::Response,
     provider::{
         Delta, Sink,
+        classify::classify,
+        options::Options,
         wire::{Decoder, Progress},
     },
 };

@@ -5,9 +5,9 @@ use std::time::Duration;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{HttpProvider, frames};
+use super::{connection::Connection, frames};
 use crate::{
-    error::{Code, Result},
+    error::{Code, Error, Result},
     provider::{
         Abilities,
         vendor::Server,
@@ -17,7 +17,24 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-impl HttpProvider {
+impl Connection {
+    /// A local Ollama passes its cloud models' requests on, so its address proves nothing.
+    pub(super) async fn refuse_relay(&self) -> Result<()> {
+        if self.options.local_only.is_none() || self.vendor.quirks.server != Some(Server::Ollama) {
+            return Ok(());
+        }
+        let named_so = self.name.ends_with(":cloud") || self.name.ends_with("-cloud");
+        let relay =
+            if named_so { Some("Ollama's cloud".into()) } else { self.probe().await?.relayed_to };
+        relay.map_or(Ok(()), |host| {
+            Err(Error::new(
+                Code::PermissionDenied,
+                format!("local-only is on, and this model runs on {host}"),
+            )
+            .with_hint("Pull a model that runs on this machine."))
+        })
+    }
+
     pub(super) async fn probe(&self) -> Result<Abilities> {
         let mut abilities = match self.vendor.quirks.server {
             None => Abilities::default(),

@@ -8,7 +8,8 @@ use tokio::sync::OnceCell;
 use super::{
     Abilities, Provider, Request, Sampling, Sink, Vendor,
     action::ActionMode,
-    http::{self, HttpProvider, Key, Options},
+    http::{self, Address, HttpProvider},
+    options::{Key, Options},
 };
 use crate::{
     error::{Error, Result},
@@ -28,16 +29,6 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Model(Arc<Inner>);
-
-/// Where a model's requests go.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Address {
-    /// The base URL, without any password or query.
-    pub url: String,
-    /// Whether it is on this machine.
-    pub is_loopback: bool,
-}
 
 #[derive(Clone)]
 struct Inner {
@@ -188,10 +179,10 @@ impl Model {
         if self.0.window == Some(0) {
             return Err(Error::config("the context window cannot be 0"));
         }
-        match self.0.source.as_ref().map_err(Clone::clone)? {
-            Source::Vendor(vendor, _) => self.0.options.check(vendor),
-            Source::Custom(_) | Source::StandIn(_) => Ok(()),
+        if self.address()?.is_some() {
+            self.0.options.check()?;
         }
+        Ok(())
     }
 
     /// Adds this model's key to `secrets`, and every built-in vendor's key in the environment.

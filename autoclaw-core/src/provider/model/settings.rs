@@ -9,7 +9,7 @@ use crate::{
     message::{ToolMode, json},
     provider::{
         Thinking,
-        http::{Key, Options},
+        options::{Key, Options},
     },
     state::SecretString,
 };

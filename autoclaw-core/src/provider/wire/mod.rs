@@ -19,9 +19,7 @@ use serde_json::{Map, Value};
 
 pub(super) use self::ollama::DEFAULT_WINDOW as OLLAMA_WINDOW;
 use super::{
-    Protocol, Request, Sink, Vendor,
-    http::{Options, classify},
-    vendor::Quirks,
+    Protocol, Request, Sink, Vendor, classify::classify, options::Options, vendor::Quirks,
 };
 use crate::{
     error::{Code, Error, Result},

@@ -9,7 +9,7 @@ use crate::{
     message::{Finish, Part, Reasoning, Response, Seal, Usage},
     provider::{
         Delta, Sink,
-        http::classify,
+        classify::classify,
         wire::{Decoder, Progress, failed_with, not_a_reply, parse, stopped_short},
     },
 };

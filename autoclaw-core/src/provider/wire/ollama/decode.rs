@@ -8,7 +8,7 @@ use crate::{
     message::{Finish, Part, Reasoning, Response, Seal, ToolCall, Usage},
     provider::{
         Delta, Sink,
-        http::classify,
+        classify::classify,
         wire::{Decoder, Progress, not_a_reply, parse, stopped_short},
     },
 };

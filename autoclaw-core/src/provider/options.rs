@@ -1,12 +1,12 @@
+//! How the user wants a server to be reached.
+
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use super::endpoint;
 use crate::{
     error::{Error, Result},
-    provider::Vendor,
     state::{ExposeSecret, SecretString},
 };
 
@@ -26,24 +26,23 @@ const RESERVED_FIELDS: [&str; 12] = [
     "truncate",
 ];
 
-/// How the user wants a server to be reached.
 #[derive(Clone)]
-pub(in crate::provider) struct Options {
-    pub(in crate::provider) base_url: Option<String>,
-    pub(in crate::provider) key: Option<Key>,
-    pub(in crate::provider) headers: Vec<(String, SecretString)>,
-    pub(in crate::provider) body: Map<String, Value>,
-    pub(in crate::provider) client: Option<reqwest::Client>,
+pub(super) struct Options {
+    pub(super) base_url: Option<String>,
+    pub(super) key: Option<Key>,
+    pub(super) headers: Vec<(String, SecretString)>,
+    pub(super) body: Map<String, Value>,
+    pub(super) client: Option<reqwest::Client>,
     /// The hosts that are allowed besides loopback, if only those are.
-    pub(in crate::provider) local_only: Option<Vec<String>>,
-    pub(in crate::provider) stream: bool,
-    pub(in crate::provider) connect_timeout: Duration,
-    pub(in crate::provider) reply_timeout: Option<Duration>,
-    pub(in crate::provider) idle_timeout: Option<Duration>,
+    pub(super) local_only: Option<Vec<String>>,
+    pub(super) stream: bool,
+    pub(super) connect_timeout: Duration,
+    pub(super) reply_timeout: Option<Duration>,
+    pub(super) idle_timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
-pub(in crate::provider) enum Key {
+pub(super) enum Key {
     Value(SecretString),
     Variable(String),
 }
@@ -66,8 +65,7 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(in crate::provider) fn check(&self, vendor: &Vendor) -> Result<()> {
-        endpoint::address(vendor, self)?;
+    pub(super) fn check(&self) -> Result<()> {
         if let Some(field) = RESERVED_FIELDS.iter().find(|field| self.body.contains_key(**field)) {
             return Err(Error::config(format!("the body field `{field}` is set by the SDK")));
         }

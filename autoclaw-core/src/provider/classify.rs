@@ -105,7 +105,7 @@ fn compile(pattern: &str) -> Option<Regex> {
 }
 
 /// The error that `body` describes. `status` is `None` for one that came inside a successful reply.
-pub(in crate::provider) fn classify(status: Option<u16>, body: &str) -> Error {
+pub(super) fn classify(status: Option<u16>, body: &str) -> Error {
     let json: Value = serde_json::from_str(body.trim_start_matches('\u{feff}')).unwrap_or_default();
     let outer = json.get(0).unwrap_or(&json);
     let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);
