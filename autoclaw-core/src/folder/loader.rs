@@ -186,8 +186,10 @@ impl Manifest {
         } else {
             executable
         };
-        let mut missing =
-            self.definition.clone().requires(own.to_string_lossy()).missing_requirements(secrets);
+        let mut missing = self.definition.missing_requirements(secrets);
+        let command = Definition::new(&self.definition.name, "").requires(own.to_string_lossy());
+        let absent = command.missing_requirements(secrets).into_iter();
+        missing.extend(absent.map(|error| error.with_paths(["/command"])));
         let plain = Definition {
             env: self.plain_env.clone(),
             ..Definition::new(&self.definition.name, "")

@@ -107,14 +107,7 @@ fn manifest(manifest: &Manifest, file: &Path, vendors: &[Vendor]) -> Vec<Finding
     for error in manifest.missing_requirements(&Secrets::default()) {
         let (rule, key) = match error.paths().first().map(String::as_str) {
             Some("/env") => (Rule::MissingVariable, "env"),
-            _ if manifest
-                .definition
-                .requires
-                .iter()
-                .any(|name| error.message().contains(&format!("`{name}`"))) =>
-            {
-                (Rule::MissingProgram, "requires")
-            }
+            Some("/requires") => (Rule::MissingProgram, "requires"),
             _ => (Rule::MissingProgram, "command"),
         };
         findings

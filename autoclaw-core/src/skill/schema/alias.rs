@@ -1,6 +1,6 @@
 //! Finds `#[serde(alias)]` names, which schemars leaves out, by asking the type's own parser.
 //!
-//! A derive sees only its own struct. The parser knows the aliases at every depth.
+//! `#[derive(Skill)]` sees only its own struct. What serde derives knows the aliases at every depth.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -36,12 +36,12 @@ impl<'a> Prober<'a> {
         Self { schema, document, tags, probes: 0, fields: BTreeMap::new() }
     }
 
-    /// The parser's complaint about a document that holds `leaf` at `path`, and otherwise only the
-    /// tags on the way there. It stops at the first fault, so any other would hide the answer.
-    fn complaint(&mut self, path: &str, leaf: Value) -> String {
+    /// The field that is given twice in a document that holds `leaf` at `path`, and otherwise only
+    /// the tags on the way there. The parser stops at the first fault, so any other would hide it.
+    fn given_twice(&mut self, path: &str, leaf: Value) -> Option<&'static str> {
         self.probes += 1;
         if self.probes > MAX_PROBES {
-            return String::new();
+            return None;
         }
         let (mut probe, mut path) = (leaf, path);
         loop {
@@ -57,7 +57,8 @@ impl<'a> Prober<'a> {
             };
             path = parent;
         }
-        self.schema.parses(&probe).err().map(|error| error.message().into()).unwrap_or_default()
+        let given_twice = self.schema.0.parser?.given_twice;
+        catch_unwind(|| given_twice(&probe)).ok()?
     }
 
     /// The field that `name` is an alias of: given both, serde reports a duplicate.
@@ -78,8 +79,8 @@ impl<'a> Prober<'a> {
                 // The first of the two is parsed before the second is noticed, so it has to be
                 // valid.
                 let value = super::mend::plainly(self.schema.source(), form, fields[name].clone());
-                let complaint = self.complaint(path, json!({name: value, real: value}));
-                complaint.contains(&format!("duplicate field `{real}`")).then(|| real.clone())
+                let twice = self.given_twice(path, json!({name: value, real: value}))?;
+                (twice == real).then(|| real.clone())
             });
         self.fields.insert(key, real.clone());
         real

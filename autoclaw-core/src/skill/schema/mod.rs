@@ -8,6 +8,7 @@ mod faults;
 mod mend;
 mod options;
 mod syntax;
+mod twice;
 mod variant;
 
 use std::{
@@ -53,6 +54,7 @@ struct Compiled {
 #[derive(Clone, Copy)]
 struct Parser {
     parse: fn(&Schema, &Value) -> Result<()>,
+    given_twice: fn(&Value) -> Option<&'static str>,
     identify: fn(&[variant::Step], &str) -> Option<u64>,
 }
 
@@ -83,6 +85,7 @@ impl Schema {
         }
         let parser = Parser {
             parse: |schema, json| schema.parse::<T>(json).map(drop),
+            given_twice: twice::given_twice::<T>,
             identify: variant::identify::<T>,
         };
         let built = derived::generate::<T>()
