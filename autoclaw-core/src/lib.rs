@@ -12,6 +12,7 @@ extern crate self as autoclaw_core;
 pub mod acp;
 pub mod agent;
 mod background;
+pub mod backoff;
 pub mod builtin;
 pub mod compaction;
 pub mod doctor;
@@ -43,6 +44,7 @@ pub mod workflow;
 pub mod yaml;
 
 pub use async_trait::async_trait;
+pub use reqwest;
 pub use serde_json::{self, Value, json};
 
 pub use crate::{

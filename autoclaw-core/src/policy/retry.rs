@@ -3,6 +3,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
+    backoff::Backoff,
     error::{Error, Result},
     hook::{Middleware, ModelCall, NextRequest, Turn},
     message::Response,
@@ -54,10 +55,7 @@ impl Retry {
         if !error.is_retryable() || attempt > self.retries || asked > self.longest_wait {
             return None;
         }
-        let doubled =
-            self.first_wait.saturating_mul(2_u32.saturating_pow(attempt.saturating_sub(1)));
-        let backoff = doubled.min(self.longest_wait);
-        Some(asked.max(backoff - (backoff / 2).mul_f64(fastrand::f64())))
+        Some(asked.max(Backoff::new(self.first_wait, self.longest_wait).wait(attempt)))
     }
 }
 

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -6,6 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Tenant, decode, id::check_name};
 use crate::{
+    backoff::Backoff,
     error::{Code, Error, Result},
     message::json,
 };
@@ -89,15 +90,14 @@ impl TenantState {
         next: impl Fn(Option<&str>) -> Result<(Option<String>, T)>,
     ) -> Result<T> {
         check_name("key", key)?;
-        let mut spread_ms = 1;
+        let mut attempts = 0;
         loop {
             let old = self.store.value(&self.tenant, key).await?;
             let (new, value) = next(old.as_deref())?;
             if self.store.swap(&self.tenant, key, old.as_deref(), new.as_deref()).await? {
                 return Ok(value);
             }
-            spread_ms = (spread_ms * 2).min(500);
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..spread_ms))).await;
+            Backoff::CONTENTION.sleep(&mut attempts).await;
         }
     }
 }

@@ -12,7 +12,11 @@ use super::{
     step::braced,
     template,
 };
+use crate::backoff::Backoff;
 use crate::error::{Code, Error, Result};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 const MAX_ITEMS: usize = 10_000;
 
@@ -157,9 +161,8 @@ impl Progress {
             (Err(error), OnFailure::Retry)
                 if error.is_retryable() && attempt.retries < step.retries =>
             {
-                let backoff = Duration::from_millis(500 << attempt.retries.min(7))
-                    .mul_f64(0.75 + fastrand::f64() / 2.0);
-                let wait = error.retry_after().unwrap_or(backoff).min(Duration::from_secs(60));
+                let backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT).wait(attempt.retries + 1);
+                let wait = error.retry_after().unwrap_or(backoff).min(LONGEST_WAIT);
                 Next::Mark(Mark::Again(step.name.clone()), wait)
             }
             (Err(_), OnFailure::AskUser) => mark(Mark::Asking, step),

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     agent::Session,
+    backoff::Backoff,
     error::{Code, Result},
     hook::{Middleware, StepDecision, StopDecision, Turn},
     message::Note,
@@ -25,6 +26,8 @@ const NEWS: &str = "A background job has ended.";
 const WAKES: &str = "autoclaw:wakes";
 /// Otherwise a model that starts a job in every turn would never stop.
 const MAX_WAKES: u64 = 10;
+/// For waiting until the session is idle.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
 
 fn wakes(view: &View) -> u64 {
     view.values().get(WAKES).and_then(|count| count.as_u64()).unwrap_or(0)
@@ -35,7 +38,7 @@ fn is_recorded(view: &View, number: u64) -> bool {
 }
 
 pub(super) async fn wake(jobs: &Jobs, session: Session, number: u64, job: &Arc<Job>) {
-    let mut wait = Duration::from_millis(20);
+    let mut attempts = 0;
     while !job.told.load(SeqCst) && job.status() != Status::Killed {
         let woken = match session.view().await {
             Ok(view) if view.turn().is_some() || job.told.load(SeqCst) => None,
@@ -48,9 +51,8 @@ pub(super) async fn wake(jobs: &Jobs, session: Session, number: u64, job: &Arc<J
                 tracing::warn!(code = %error.code(), "the turn that a job started has failed");
                 break;
             }
-            _ => tokio::time::sleep(wait).await,
+            _ => BACKOFF.sleep(&mut attempts).await,
         }
-        wait = (wait * 2).min(Duration::from_secs(5));
     }
     jobs.table.retire(job);
 }

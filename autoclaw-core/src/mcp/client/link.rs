@@ -8,13 +8,13 @@ use tokio::time::{Instant, timeout};
 
 use super::{failure, transport::Live};
 use crate::{
+    backoff::Backoff,
     error::{Code, Error, Result},
     mcp::Connection,
 };
 
 const MAX_PAGES: usize = 1000;
-const FIRST_WAIT: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
 
 #[derive(Default)]
 pub(super) struct Catalogue {
@@ -40,7 +40,8 @@ struct State {
 
 struct Setback {
     error: Error,
-    wait: Duration,
+    /// How many attempts in a row have failed.
+    failures: u32,
     retry_at: Instant,
 }
 
@@ -83,12 +84,12 @@ impl Link {
         };
         let result = self.in_time(connect).await.map_err(|error| self.blame(error));
         let mut state = self.state.lock();
-        let wait =
-            state.setback.take().map_or(FIRST_WAIT, |last| (last.wait * 2).min(LONGEST_WAIT));
+        let failures = state.setback.take().map_or(1, |last| last.failures.saturating_add(1));
         match result.clone() {
             Ok(live) => state.live = Some(live),
             Err(error) => {
-                state.setback = Some(Setback { error, wait, retry_at: Instant::now() + wait })
+                let retry_at = Instant::now() + BACKOFF.wait(failures);
+                state.setback = Some(Setback { error, failures, retry_at });
             }
         }
         result

@@ -6,9 +6,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::{
+    backoff::Backoff,
     error::{Code, Result},
     session::{Event, Journal, Log, Scrubbed},
     state::{Secrets, State, Values},
@@ -48,11 +49,12 @@ impl Memory {
 
     pub(super) async fn hold<'a>(&'a self, secrets: &'a Secrets) -> Result<Held<'a>> {
         let (_writer, started) = (self.writer.lock().await, Instant::now());
+        let mut attempts = 0;
         let journal = loop {
             let Some(log) = self.log.clone() else { break None };
             match Journal::open(log, Arc::new(SystemTime::now), Box::new(|_| ())).await {
                 Err(error) if error.code() == Code::SessionBusy && started.elapsed() < PATIENCE => {
-                    sleep(Duration::from_millis(fastrand::u64(5..50))).await
+                    Backoff::CONTENTION.sleep(&mut attempts).await;
                 }
                 opened => break Some(opened?),
             }

@@ -9,6 +9,7 @@ use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{
+    backoff::Backoff,
     error::{Code, Error, Result},
     net,
     session::{FORMAT, rows},
@@ -19,6 +20,7 @@ const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema_1.sql")];
 const MIGRATION_LOCK: i64 = 0x6175_746f_636c_6177;
 /// How long a statement is tried again while the database is away.
 const PATIENCE: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
 
 /// Whether the connection failed, rather than the statement.
 fn is_outage(error: &tokio_postgres::Error) -> bool {
@@ -116,7 +118,8 @@ impl Connector {
         &self,
         work: impl Fn(Object) -> F,
     ) -> Result<T> {
-        let (started, mut wait) = (Instant::now(), Duration::from_millis(20));
+        let started = Instant::now();
+        let mut attempts = 0;
         loop {
             match async { work(self.client().await?).await }.await {
                 Err(error)
@@ -124,8 +127,7 @@ impl Connector {
                         && error.is_retryable()
                         && started.elapsed() < PATIENCE =>
                 {
-                    tokio::time::sleep(wait).await;
-                    wait = (wait * 2).min(Duration::from_secs(1));
+                    BACKOFF.sleep(&mut attempts).await;
                 }
                 result => return result,
             }

@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use super::holder::{Holder, private_file, private_folder};
 use crate::{
+    backoff::Backoff,
     error::{Code, Error, Result},
     session::{FORMAT, rows},
     trust::{self, Use},
@@ -154,13 +155,15 @@ fn migrate(transaction: &Transaction<'_>) -> Result<()> {
 /// This one statement ignores the busy timeout, and two processes may make a new file at once.
 fn use_write_ahead_log(connection: &Connection) -> Result<()> {
     let started = std::time::Instant::now();
+    let mut attempts = 0;
     loop {
         match connection.execute_batch("PRAGMA journal_mode = WAL") {
             Err(error)
                 if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                     && started.elapsed() < PATIENCE =>
             {
-                std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
+                attempts += 1;
+                thread::sleep(Backoff::CONTENTION.wait(attempts));
             }
             result => return Ok(result?),
         }
