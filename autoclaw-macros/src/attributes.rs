@@ -26,6 +26,8 @@ pub(crate) struct Attributes {
     pub(crate) read_only: Option<Span>,
     pub(crate) idempotent: Option<Span>,
     pub(crate) approval: Option<Span>,
+    /// Marks the SDK's own skills, and is no part of the API.
+    pub(crate) stock: Option<Span>,
     pub(crate) timeout: Option<LitStr>,
     pub(crate) requires: Vec<LitStr>,
     pub(crate) env: Vec<LitStr>,
@@ -51,6 +53,7 @@ impl Attributes {
             "read_only" => self.read_only.replace(flag(meta, &key)?).is_some(),
             "idempotent" => self.idempotent.replace(flag(meta, &key)?).is_some(),
             "approval" => self.approval.replace(flag(meta, &key)?).is_some(),
+            "__stock" => self.stock.replace(flag(meta, &key)?).is_some(),
             "example" => return text(r##"r#"{"city": "Paris"}"#"##).map(|e| self.examples.push(e)),
             "requires" => {
                 return strings(meta, "requires = [\"git\"]").map(|p| self.requires.extend(p));

@@ -14,6 +14,7 @@ pub(crate) fn implementation(input: &DeriveInput, skill: &Skill) -> TokenStream 
         attributes.read_only.map(|_| quote!(.read_only())),
         attributes.idempotent.map(|_| quote!(.idempotent())),
         attributes.approval.map(|_| quote!(.approval())),
+        attributes.stock.map(|_| quote!(.stock())),
         timeout.map(|time| {
             let (seconds, nanos) = (time.as_secs(), time.subsec_nanos());
             quote!(.timeout(::core::time::Duration::new(#seconds, #nanos)))

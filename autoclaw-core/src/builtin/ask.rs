@@ -9,7 +9,7 @@ use crate::{
 
 /// Ask the user something that only they can tell you.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 pub struct AskUserQuestion {
     /// The question.
     #[schemars(length(min = 1))]

@@ -21,7 +21,7 @@ const PROTECTED: &str = "Code cannot change, move or delete a hidden or guarded 
 
 /// Run a script in the workspace folder, and get its output.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(timeout = "11m")]
+#[skill(__stock, timeout = "11m")]
 pub struct CodeExecute {
     /// The script's language.
     language: Language,
@@ -78,11 +78,13 @@ impl CodeRunner {
 
     /// Gives a skill that runs code the rules that this sandbox calls for.
     pub(super) fn guard(&self, skill: DynSkill) -> DynSkill {
-        self.cell.asking_first(skill).with_definition(|skill| {
+        let described = self.cell.asking_first(skill).with_definition(|skill| {
             if self.cell.sandbox.confines() {
                 skill.description += " It has no network, and can write only there.";
             }
-        })
+        });
+        // The new description is still the SDK's own.
+        described.with_definition(|skill| skill.stock = true)
     }
 
     /// `approved` is the sandbox's concern, if a person has accepted it.

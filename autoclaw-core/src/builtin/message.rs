@@ -91,7 +91,8 @@ impl Messenger {
         let definition = Definition::new(
             "message",
             "Send the user a message now, and go on working. It is not your final answer.",
-        );
+        )
+        .stock();
         DynSkill::new(definition, schema, move |arguments, cx| self.clone().send(arguments, cx))
     }
 

@@ -17,7 +17,7 @@ const PROPOSE: &str = "propose_plan";
 
 /// Replace your list of things to do. Use it for work of several steps, and keep it current.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 pub struct TodoWrite {
     /// The whole list, in order.
     #[schemars(length(max = 100))]
@@ -65,7 +65,7 @@ impl Execute for TodoWrite {
 
 /// Ask the user to approve your plan. Until they do, you can change nothing.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 struct ProposePlan {
     /// What you will do, step by step.
     #[schemars(length(min = 1))]

@@ -143,6 +143,7 @@ impl Meter<'_> {
             _ if self.counter.is_none() => self.bulk(Bulk::of_part(part)),
             Part::Text(text) | Part::Refusal(text) => self.text(text),
             Part::Reasoning(reasoning) => self.text(&reasoning.text),
+            Part::Opaque(_) => self.bulk(Bulk::of_part(part)),
             Part::Call(call) => self.message(&call.name, 0) + self.text(&call.arguments),
         }
     }

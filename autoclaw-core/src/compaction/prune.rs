@@ -2,7 +2,7 @@
 
 use super::meter::Meter;
 use crate::{
-    message::{Entry, Handle, Message, text},
+    message::{Entry, Handle, Message, Part, text},
     session::Edit,
 };
 
@@ -36,8 +36,8 @@ pub(super) fn plan(meter: Meter<'_>, entries: &[Entry]) -> (Vec<Edit>, u64) {
                     format!("{}\n[Images pruned. See recall(handle={})]", input.text, handle.0);
                 replace(handle, meter.message(&input.text, input.images.len()), text, &mut edits);
             }
-            Message::Assistant(parts) if parts.iter().any(|part| part.as_reasoning().is_some()) => {
-                let thoughts = parts.iter().filter(|part| part.as_reasoning().is_some());
+            Message::Assistant(parts) if parts.iter().any(Part::is_dispensable) => {
+                let thoughts = parts.iter().filter(|part| part.is_dispensable());
                 reasoning += thoughts.map(|part| meter.part(part)).sum::<u64>();
                 edits.push(Edit::DropReasoning { handle });
             }

@@ -72,11 +72,7 @@ pub(super) async fn streaming(model: &Model) -> Check {
 }
 
 pub(super) async fn tools(model: &Model, mode: ToolMode) -> Check {
-    let tool = ToolSpec {
-        name: "get_weather".into(),
-        description: "Get the weather in a city.".into(),
-        parameters: city_schema(),
-    };
+    let tool = ToolSpec::new("get_weather", "Get the weather in a city.", city_schema());
     let prompt = Arc::new(Prompt { system: String::new(), tools: vec![tool] });
     let (how, fix) = match mode {
         ToolMode::Native => (

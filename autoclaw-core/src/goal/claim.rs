@@ -16,7 +16,7 @@ pub(super) const NAME: &str = "goal_claim";
 
 /// Say that the goal is complete, which runs its checks, or that you are blocked.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 struct GoalClaim {
     /// What you claim.
     status: Claimed,

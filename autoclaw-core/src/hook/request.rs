@@ -132,7 +132,9 @@ impl Turn {
             let request = Request::from_view(&self.view(), aside.as_ref());
             started = Instant::now();
             let mut sink = |delta: Delta<'_>| {
-                first_token.get_or_insert_with(|| started.elapsed());
+                if !matches!(delta, Delta::Usage(_)) {
+                    first_token.get_or_insert_with(|| started.elapsed());
+                }
                 watchers.iter().for_each(|watcher| watcher(delta));
                 if is_step {
                     self.show_delta(delta);
@@ -176,7 +178,7 @@ impl Turn {
         feed(match delta {
             Delta::Text(text) => Live::Text(text.into()),
             Delta::Reasoning(text) => Live::Reasoning(text.into()),
-            Delta::Call(_) => return,
+            Delta::Call { .. } | Delta::Other(_) | Delta::Usage(_) => return,
         });
         self.0.attempt.lock().shown = true;
     }

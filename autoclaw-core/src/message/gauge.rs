@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Message, Part, Prompt,
+    Message, Part, Prompt, Seal,
     units::{self, WORDS},
 };
 
@@ -62,10 +62,13 @@ impl Bulk {
             Part::Text(text) | Part::Refusal(text) => Self::of_text(text),
             Part::Call(call) => Self::framed(&call.name, 0) + Self::of_text(&call.arguments),
             Part::Reasoning(reasoning) => {
-                // A seal is the reasoning in encrypted form, at about six characters a token.
-                let sealed = reasoning.seal.as_ref().map_or(0, |seal| seal.size.min(1 << 32) / 6);
                 let mut bulk = Self::of_text(&reasoning.text);
-                bulk.0[WORDS] = bulk.0[WORDS].max(sealed);
+                bulk.0[WORDS] = bulk.0[WORDS].max(reasoning.seal.as_ref().map_or(0, sealed_words));
+                bulk
+            }
+            Part::Opaque(block) => {
+                let mut bulk = Self::default();
+                bulk.0[WORDS] = sealed_words(block);
                 bulk
             }
         }
@@ -81,6 +84,11 @@ impl Bulk {
         (bulk.0[FRAMES], bulk.0[IMAGES]) = (1, images as u64);
         bulk
     }
+}
+
+/// A seal mostly holds text in encrypted form, at about six characters a token.
+fn sealed_words(seal: &Seal) -> u64 {
+    seal.size.min(1 << 32) / 6
 }
 
 impl Add for Bulk {

@@ -12,6 +12,7 @@ pub(crate) mod schema;
 pub(crate) mod text;
 mod tool;
 mod units;
+mod usage;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,9 @@ pub use image::Image;
 pub use numbers::parse_json;
 pub use output::Output;
 pub use printable::{is_invisible, printable, visible};
-pub use response::{Finish, Part, Reasoning, Response, Seal, Usage};
-pub use tool::{Prompt, Route, ToolCall, ToolMode, ToolResult, ToolSpec};
+pub use response::{Finish, Part, Reasoning, Response, Seal};
+pub use tool::{Prompt, Route, ToolCall, ToolKind, ToolMode, ToolResult, ToolSpec};
+pub use usage::{Cost, Usage};
 
 /// One message of a conversation, as a model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,6 @@
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 
-use super::ToolCall;
+use super::{ToolCall, Usage};
 use crate::error::{Code, Error};
 
 /// A model's whole reply to one request.
@@ -23,6 +21,9 @@ pub struct Response {
     /// Whether the provider says how much came from its cache, so that 0 means a miss.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counts_cache: bool,
+    /// The provider's id for this reply, by which its support and its invoices know it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl Response {
@@ -79,6 +80,9 @@ pub enum Part {
     Call(ToolCall),
     /// The model's explanation of why it declines.
     Refusal(String),
+    /// A block that only its provider understands, such as a hosted tool's call, its result or a
+    /// citation. It goes back to the model that made it, and to no other.
+    Opaque(Seal),
 }
 
 impl Part {
@@ -88,13 +92,18 @@ impl Part {
     }
 
     /// The text of an answer or of a refusal.
-    pub(crate) fn as_words(&self) -> Option<&str> {
+    pub fn as_words(&self) -> Option<&str> {
         if let Self::Text(text) | Self::Refusal(text) = self { Some(text) } else { None }
     }
 
     /// The reasoning, if this is reasoning.
     pub fn as_reasoning(&self) -> Option<&Reasoning> {
         if let Self::Reasoning(reasoning) = self { Some(reasoning) } else { None }
+    }
+
+    /// Whether it is reasoning or an opaque block, which a history can do without.
+    pub fn is_dispensable(&self) -> bool {
+        matches!(self, Self::Reasoning(_) | Self::Opaque(_))
     }
 
     /// The call, if this is one.
@@ -114,8 +123,8 @@ pub struct Reasoning {
     pub seal: Option<Seal>,
 }
 
-/// A signature or encrypted block. It is kept exactly, and goes back only to the model that made
-/// it.
+/// A signature, an encrypted block or some other data of a provider's own. It is kept exactly, and
+/// goes back only to the model that made it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seal {
     by: String,
@@ -139,6 +148,16 @@ impl Seal {
             .then_some((&self.kind, &self.data))
     }
 
+    /// The field or the type of block that it came in, such as `web_search_tool_result`.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// The data. That of an opaque part is the provider's JSON.
+    pub fn data(&self) -> &str {
+        &self.data
+    }
+
     pub(crate) fn erase(&mut self) {
         self.data.clear();
     }
@@ -159,41 +178,6 @@ pub enum Finish {
     /// The provider says that what the model wrote is unusable, such as a malformed call. An agent
     /// asks again.
     Failed,
-}
-
-/// Token counts. A count that the provider left out is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    /// Every prompt token, cached ones included.
-    pub input: u64,
-    /// Every generated token, reasoning included.
-    pub output: u64,
-    /// The prompt tokens that were read from the cache.
-    pub cache_read: u64,
-    /// The prompt tokens that were written to the cache.
-    pub cache_write: u64,
-}
-
-impl Usage {
-    /// Input and output together.
-    pub fn total(&self) -> u64 {
-        self.input.saturating_add(self.output)
-    }
-
-    /// The prompt tokens that the server had to compute.
-    pub fn computed(&self) -> u64 {
-        self.input.saturating_sub(self.cache_read)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input = self.input.saturating_add(more.input);
-        self.output = self.output.saturating_add(more.output);
-        self.cache_read = self.cache_read.saturating_add(more.cache_read);
-        self.cache_write = self.cache_write.saturating_add(more.cache_write);
-    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

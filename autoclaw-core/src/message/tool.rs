@@ -17,15 +17,62 @@ pub struct Prompt {
     pub tools: Vec<ToolSpec>,
 }
 
-/// A skill as the model sees it.
+/// A tool as the model sees it.
+///
+/// ```
+/// use autoclaw_core::{json, message::ToolSpec};
+///
+/// let own = ToolSpec::new("tide", "The next high tide.", json!({"type": "object"}));
+/// let openais = ToolSpec::hosted("web_search", json!({"type": "web_search"}));
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolSpec {
     /// The name that the model calls.
     pub name: String,
     /// What the skill does, and when to use it.
     pub description: String,
-    /// A JSON Schema whose root is one plain object.
+    /// A JSON Schema whose root is one plain object. For a hosted tool, the provider's definition.
     pub parameters: Value,
+    /// Who runs it, and when it is sent.
+    #[serde(default, skip_serializing_if = "ToolKind::is_function")]
+    pub kind: ToolKind,
+    /// Whether the SDK wrote it. Golden transcripts do not compare such tools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stock: bool,
+}
+
+impl ToolSpec {
+    /// A function, which is in every request.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        let kind = ToolKind::Function;
+        Self { name: name.into(), description: description.into(), parameters, kind, stock: false }
+    }
+
+    /// A tool that the provider runs. `definition` goes into the request's tools as it is.
+    pub fn hosted(name: impl Into<String>, definition: Value) -> Self {
+        Self { kind: ToolKind::Hosted, ..Self::new(name, "", definition) }
+    }
+}
+
+/// Who runs a tool, and when a model is told of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolKind {
+    /// A skill that is in every request.
+    #[default]
+    Function,
+    /// A skill that is left out of requests until an event loads it.
+    Deferred,
+    /// A tool that the provider runs, such as its web search.
+    Hosted,
+}
+
+impl ToolKind {
+    fn is_function(&self) -> bool {
+        *self == Self::Function
+    }
 }
 
 /// A model's request to run a skill.
@@ -39,6 +86,13 @@ pub struct ToolCall {
     /// The arguments. In a response and in the log this is the model's own text, valid or not.
     /// In a request it is always a JSON object.
     pub arguments: String,
+}
+
+impl ToolCall {
+    /// A call of the skill `name`, to which the session gives an id.
+    pub fn new(name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: String::new(), name: name.into(), arguments: arguments.into() }
+    }
 }
 
 /// The outcome of a call, as the model sees it.

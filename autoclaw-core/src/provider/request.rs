@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Code, Error, Result},
-    message::{History, Input, Message, Part, Prompt},
+    message::{History, Input, Message, Part, Prompt, ToolKind, ToolSpec, Usage},
 };
 
 /// Everything that is sent to a model in one request.
@@ -40,7 +40,9 @@ impl Request {
     /// Refuses a history that every protocol would. One that is built from a log always passes.
     pub(super) fn check(&self) -> Result<()> {
         let invalid = |fault: &str| Err(Error::new(Code::InvalidRequest, fault));
-        if self.prompt.tools.iter().any(|tool| tool.parameters["type"] != "object") {
+        let is_unusable =
+            |tool: &ToolSpec| tool.kind != ToolKind::Hosted && tool.parameters["type"] != "object";
+        if self.prompt.tools.iter().any(is_unusable) {
             return invalid("a tool's parameters must be a schema with `\"type\": \"object\"`");
         }
         // A session's own messages have handles, and were checked as they were logged.
@@ -182,5 +184,16 @@ pub enum Delta<'a> {
     /// The model's thinking.
     Reasoning(&'a str),
     /// Part of a call. Nothing runs until the whole reply has come.
-    Call(&'a str),
+    Call {
+        /// Which of the reply's calls, from 0.
+        index: usize,
+        /// The skill's name, as far as it has come.
+        name: &'a str,
+        /// More of the arguments.
+        arguments: &'a str,
+    },
+    /// Output that is not for showing, such as the input of a hosted tool.
+    Other(&'a str),
+    /// The provider's counts so far. They stand if the reply then breaks off.
+    Usage(Usage),
 }

@@ -71,7 +71,7 @@ pub enum Edit {
         /// The new text.
         text: String,
     },
-    /// Drops the reasoning of a reply.
+    /// Drops the reasoning and the opaque parts of a reply.
     DropReasoning {
         /// Which reply.
         handle: Handle,

@@ -157,6 +157,7 @@ impl Transcript {
 
 /// Removes what differs between two recordings of the same reply.
 fn steady(response: &mut Response) {
+    response.id = None;
     for part in &mut response.parts {
         match part {
             Part::Call(call) => call.id.clear(),

@@ -17,6 +17,11 @@ pub struct Definition {
     pub approval_each_time: bool,
     /// Whether a golden test takes its results from the recording even though it is read-only.
     pub stub_in_replay: bool,
+    /// Whether it is left out of requests until [`Turn::load_skills`](crate::hook::Turn::load_skills)
+    /// names it.
+    pub deferred: bool,
+    /// Whether the SDK wrote it.
+    pub(crate) stock: bool,
     /// How long a call may take. Time spent waiting for a person does not count.
     pub timeout: Duration,
     /// Programs that must be on `PATH`.
@@ -49,6 +54,8 @@ impl Definition {
             approval: false,
             approval_each_time: false,
             stub_in_replay: false,
+            deferred: false,
+            stock: false,
             timeout: Duration::from_secs(60),
             requires: Vec::new(),
             env: Vec::new(),
@@ -72,6 +79,19 @@ impl Definition {
     #[must_use]
     pub fn approval(self) -> Self {
         Self { approval: true, ..self }
+    }
+
+    /// Keeps the skill out of requests until it is loaded.
+    #[must_use]
+    pub fn deferred(self) -> Self {
+        Self { deferred: true, ..self }
+    }
+
+    /// Marks one of the SDK's own skills. It is public for the derive.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn stock(self) -> Self {
+        Self { stock: true, ..self }
     }
 
     /// Sets the deadline of each call.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Output, ToolSpec, json},
+    message::{Output, ToolKind, ToolSpec, json},
     state::Secrets,
 };
 
@@ -131,7 +131,11 @@ impl DynSkill {
     /// The same skill under a changed definition, such as another name or a longer timeout.
     #[must_use]
     pub fn with_definition(mut self, change: impl FnOnce(&mut Definition)) -> Self {
-        change(Arc::make_mut(&mut self.definition));
+        let before = self.definition.clone();
+        let definition = Arc::make_mut(&mut self.definition);
+        change(definition);
+        definition.stock &=
+            definition.name == before.name && definition.description == before.description;
         self
     }
 
@@ -202,6 +206,8 @@ impl DynSkill {
             name: self.name().into(),
             description,
             parameters: self.schema.advertised().clone(),
+            kind: if self.definition.deferred { ToolKind::Deferred } else { ToolKind::Function },
+            stock: self.definition.stock,
         }
     }
 

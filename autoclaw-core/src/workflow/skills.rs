@@ -40,7 +40,7 @@ pub(super) fn own_schema(skill: &str) -> Option<Result<Schema>> {
 
 /// Ask a person.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 struct WorkflowAsk {
     question: String,
     options: Option<Vec<Value>>,
@@ -66,7 +66,7 @@ impl Execute for WorkflowAsk {
 
 /// Ask a person what to do about a step that failed.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 struct WorkflowRecover {
     step: String,
     error: String,
@@ -91,7 +91,7 @@ impl Execute for WorkflowRecover {
 
 /// Run a turn of the agent.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(idempotent)]
+#[skill(__stock, idempotent)]
 struct WorkflowAgent {
     prompt: String,
     answer: Option<Map<String, Value>>,

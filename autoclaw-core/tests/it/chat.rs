@@ -116,7 +116,7 @@ async fn the_last_usage_report_wins() {
     ];
     assert_eq!(
         decode(HttpReply::events(frames)).await.unwrap().usage,
-        Usage { input: 10, output: 2, cache_read: 4, cache_write: 0 }
+        Usage::new(10, 2).cached(4, 0)
     );
 }
 

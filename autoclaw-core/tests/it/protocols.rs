@@ -235,11 +235,7 @@ enum Mode {
 #[test]
 fn each_provider_gets_its_dialect() {
     let schema = autoclaw_core::skill::Schema::of::<Trip>().unwrap();
-    let tool = ToolSpec {
-        name: "trip".into(),
-        description: String::new(),
-        parameters: schema.advertised().clone(),
-    };
+    let tool = ToolSpec::new("trip", String::new(), schema.advertised().clone());
     let vendor = |name| Vendor::built_in().iter().find(|vendor| vendor.name() == name).unwrap();
     for name in ["openai", "llamacpp", "ollama"] {
         let mut rewritten = vendor(name).tool_schema(&tool).unwrap();
@@ -295,11 +291,7 @@ async fn what_a_service_would_reject_is_refused_before_it_is_sent() {
     orphan.history.push(Message::Assistant(Scripted::calls_reply([("a", "{}")]).parts));
     orphan.history.push(Message::Assistant(vec![Part::Text("between".into())]));
     let mut scalar = hello();
-    let tools = vec![ToolSpec {
-        name: "a".into(),
-        description: String::new(),
-        parameters: json!({"type": "string"}),
-    }];
+    let tools = vec![ToolSpec::new("a", String::new(), json!({"type": "string"}))];
     scalar.prompt = autoclaw_core::message::Prompt { system: String::new(), tools }.into();
     let picture = Request::new(Input::new("hi").image(Image::new("image/png", b"png").unwrap()));
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use autoclaw_core::{
     Value, json,
-    message::{Response, ToolCall},
+    message::{Response, ToolCall, Usage},
     prelude::*,
     provider::{Delta, Request},
 };
@@ -40,12 +40,13 @@ fn decoded(result: Result<Response>) -> Value {
             json!({"error": error.code().as_str().trim_start_matches("ERROR_").to_lowercase()})
         }
         Ok(reply) => json!({
-            "text": reply.text(),
-            "reasoning": reply.reasoning(),
-            "tool_calls": reply.calls().map(call).collect::<Value>(),
-            "finish": reply.raw_finish,
-            "usage": reply.usage,
-        }),
+                    "text": reply.text(),
+                    "reasoning": reply.reasoning(),
+                    "tool_calls": reply.calls().map(call).collect::<Value>(),
+                    "finish": reply.raw_finish,
+                    "usage": Usage::new(reply.usage.input, reply.usage.output)
+        .cached(reply.usage.cache_read, reply.usage.cache_write),
+                }),
     }
 }
 

@@ -23,7 +23,7 @@ impl Provider for Slow {
     async fn complete(&self, request: &Request, sink: &mut Sink<'_>) -> Result<Response> {
         tokio::time::sleep(Duration::from_secs(2)).await;
         let response = self.0.complete(request, &mut |_| {}).await?;
-        sink(Delta::Call(""));
+        sink(Delta::Other(""));
         tokio::time::sleep(Duration::from_secs(3)).await;
         Ok(response)
     }
@@ -31,7 +31,7 @@ impl Provider for Slow {
 
 fn counted(mut response: Response, input: u64, cache_read: u64, cache_write: u64) -> Response {
     (response.usage, response.counts_cache) =
-        (Usage { input, output: 10, cache_read, cache_write }, true);
+        (Usage::new(input, 10).cached(cache_read, cache_write), true);
     response
 }
 

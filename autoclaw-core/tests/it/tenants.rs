@@ -70,7 +70,7 @@ async fn quotas_hold_across_workers_until_the_period_ends() {
         let (store, now) = (MemoryStore::new(), Arc::new(Mutex::new(3000)));
         let model = Scripted::new().otherwise(|_| {
             let mut reply = Scripted::text_reply("Hello.");
-            reply.usage = Usage { input: 90, output: 10, ..Usage::default() };
+            reply.usage = Usage::new(90, 10);
             Ok(reply)
         });
         let ask = async |tenant| {

@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// Write a text file, in place of any that is there. Its folders are made.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(idempotent)]
+#[skill(__stock, idempotent)]
 pub struct FileWrite {
     /// The file.
     path: String,
@@ -43,6 +43,7 @@ impl Execute<Workspace> for FileWrite {
 
 /// Replace a piece of a text file.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
+#[skill(__stock)]
 pub struct FileEdit {
     /// The file.
     path: String,

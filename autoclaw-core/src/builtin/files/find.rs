@@ -17,7 +17,7 @@ const MAX_SEARCHED_BYTES: u64 = 32 << 20;
 
 /// Find files by name, by content, or by both. Case does not matter.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 pub struct FileFind {
     /// A glob for the name, such as `*.xlsx`, or for the path, such as `src/**/*.rs`.
     pattern: Option<String>,

@@ -15,7 +15,7 @@ const MAX_WHOLE_BYTES: usize = 32 << 20;
 
 /// Read a page of a text file, look at an image, or list a folder.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 pub struct FileRead {
     /// The file or folder.
     path: String,

@@ -39,7 +39,7 @@ fn job(cx: &Context<Jobs>, number: u64) -> Result<Arc<Job>> {
 
 /// List your background jobs.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 struct JobList {}
 
 impl Execute<Jobs> for JobList {
@@ -58,7 +58,7 @@ impl Execute<Jobs> for JobList {
 
 /// Read a job's output. You are told when a job ends, so there is no need to poll.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only, timeout = "11m")]
+#[skill(__stock, read_only, timeout = "11m")]
 struct JobOutput {
     /// The job's number.
     job: u64,
@@ -87,7 +87,7 @@ impl Execute<Jobs> for JobOutput {
 
 /// Stop a job.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(idempotent)]
+#[skill(__stock, idempotent)]
 struct JobKill {
     /// The job's number.
     job: u64,
@@ -114,6 +114,7 @@ mod start {
 
     /// Start a script in the background, in the workspace folder. You are told when it ends.
     #[derive(Deserialize, JsonSchema, Skill)]
+    #[skill(__stock)]
     pub(super) struct JobStart {
         /// A few words on what it is for.
         #[schemars(length(min = 1, max = 200))]

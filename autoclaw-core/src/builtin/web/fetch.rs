@@ -18,7 +18,7 @@ const MAX_REDIRECTS: usize = 10;
 
 /// Read a web page as text.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only, timeout = "30s")]
+#[skill(__stock, read_only, timeout = "30s")]
 pub struct WebFetch {
     /// An http or https address.
     url: String,

@@ -13,7 +13,7 @@ use crate::{
 
 /// Search the web.
 #[derive(Debug, Deserialize, JsonSchema, Skill)]
-#[skill(read_only, timeout = "30s")]
+#[skill(__stock, read_only, timeout = "30s")]
 pub struct WebSearch {
     /// What to look for.
     #[schemars(length(min = 1))]

@@ -20,7 +20,7 @@ const MAX_PAGE_TOKENS: u64 = 4000;
 
 /// Get back earlier text that was cut, pruned or summarized.
 #[derive(Deserialize, JsonSchema, Skill)]
-#[skill(read_only)]
+#[skill(__stock, read_only)]
 pub(super) struct Recall {
     /// Words to search for.
     #[serde(default)]
@@ -131,6 +131,7 @@ fn original(event: &Event, last: &mut Handle) -> Option<Original> {
             let parts = response.parts.iter().map(|part| match part {
                 Part::Text(text) | Part::Refusal(text) => text.clone(),
                 Part::Reasoning(reasoning) => reasoning.text.clone(),
+                Part::Opaque(block) => block.data().to_owned(),
                 Part::Call(call) => format!("{}({})", call.name, call.arguments),
             });
             let reply = said(handle, "assistant", parts.collect::<Vec<_>>().join("\n"), &[]);

@@ -5,8 +5,13 @@ use crate::{
     session::View,
 };
 
-/// Signed reasoning is valid only behind the prefix that it was made with.
-const ABOUT_REASONING: [&str; 6] = [
+/// Signed reasoning is valid only behind the prefix that it was made with, and a hosted tool's
+/// blocks only while the server knows the tool.
+const ABOUT_REASONING: [&str; 10] = [
+    "server_tool_use",
+    "_tool_result",
+    "web_search_call",
+    "code_interpreter_call",
     "signature",
     "thinking block",
     "`thinking`",

@@ -9,7 +9,7 @@ use self::{complaint::Complaint, images::Pictures};
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, ModelCall, NextRequest, Turn},
-    message::{Entry, Message, Response},
+    message::{Entry, Message, Part, Response},
     session::{Compacted, Edit, Method},
 };
 
@@ -127,6 +127,6 @@ async fn mend(turn: &Turn, edits: Vec<Edit>) -> Result<bool> {
 
 fn without_reasoning(entry: &Entry) -> Option<Edit> {
     let Message::Assistant(parts) = entry.message() else { return None };
-    let has_reasoning = parts.iter().any(|part| part.as_reasoning().is_some());
+    let has_reasoning = parts.iter().any(Part::is_dispensable);
     has_reasoning.then(|| Edit::DropReasoning { handle: entry.handle() })
 }

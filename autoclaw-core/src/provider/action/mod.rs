@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use self::reply::AnswerStream;
 use super::{Delta, PerPrompt, Provider, Request, Sink};
 use crate::{
-    error::Result,
-    message::{Entry, Input, Message, Part, Prompt, Response, schema},
+    error::{Code, Error, Result},
+    message::{Entry, Input, Message, Part, Prompt, Response, ToolKind, schema},
 };
 
 pub(crate) const FINAL_ANSWER: &str = "final_answer";
@@ -36,6 +36,10 @@ impl ActionMode {
         native: Request,
         sink: &mut Sink<'_>,
     ) -> Result<Response> {
+        if let Some(tool) = native.prompt.tools.iter().find(|tool| tool.kind == ToolKind::Hosted) {
+            let message = format!("the hosted tool `{}` needs native tool calls", tool.name);
+            return Err(Error::new(Code::InvalidRequest, message));
+        }
         let catalogue = self.0.get(&native.prompt, Catalogue::new);
         let answer = match (&native.answer, native.answer_only) {
             _ if native.aside => None,
@@ -50,7 +54,7 @@ impl ActionMode {
         let mut stream = AnswerStream::default();
         let mut relay = |delta: Delta<'_>| match delta {
             Delta::Text(text) if !typed => stream.push(text, sink),
-            Delta::Text(text) => sink(Delta::Call(text)),
+            Delta::Text(text) => sink(Delta::Other(text)),
             other => sink(other),
         };
         let mut response = provider.complete(&request, &mut relay).await?;

@@ -121,7 +121,7 @@ impl AnswerStream {
     pub(super) fn push(&mut self, piece: &str, sink: &mut Sink<'_>) {
         match self.stage {
             Stage::Words => self.words(piece, sink),
-            Stage::Over => sink(Delta::Call(piece)),
+            Stage::Over => sink(Delta::Other(piece)),
             Stage::Opening => {
                 self.held.push_str(piece);
                 if let Some(opening) =
@@ -134,7 +134,7 @@ impl AnswerStream {
                 if self.held.len() > OPENING_BYTES {
                     self.stage = Stage::Over;
                 }
-                sink(Delta::Call(piece));
+                sink(Delta::Other(piece));
             }
         }
     }

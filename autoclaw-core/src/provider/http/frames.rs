@@ -140,7 +140,8 @@ async fn pump(
         match frame {
             Ok(Some(frame)) if frame.trim().is_empty() => {}
             Ok(Some(frame)) => decoder.frame(frame.trim(), &mut |delta: Delta<'_>| {
-                (begun, has_news) = (true, true);
+                has_news |= !matches!(delta, Delta::Usage(_));
+                begun |= has_news;
                 sink(delta);
             })?,
             Err(error) if decoder.progress() == Progress::Open => return Err(error),

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Response, ToolCall, text},
+    message::{Part, Prompt, Response, Seal, ToolCall, ToolKind, ToolSpec, text},
 };
 
 /// A protocol, bound to one model.
@@ -165,6 +165,27 @@ pub(super) fn root(base: &Url) -> Url {
         base.path().trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/api"),
     );
     url
+}
+
+/// The tools of `prompt`: each hosted one as it was given, and the others as `function` writes them.
+fn tools(prompt: &Prompt, function: impl Fn(&ToolSpec) -> Result<Value>) -> Result<Vec<Value>> {
+    let encode = |tool: &ToolSpec| match tool.kind {
+        ToolKind::Hosted => Ok(tool.parameters.clone()),
+        ToolKind::Function | ToolKind::Deferred => function(tool),
+    };
+    prompt.tools.iter().map(encode).collect()
+}
+
+/// A block of `model`'s reply that only its provider understands.
+fn opaque(model: &str, kind: &str, mut block: Value) -> Part {
+    block.sort_all_objects();
+    Part::Opaque(Seal::new(model, kind, block.to_string()))
+}
+
+/// The kind and the JSON of an opaque block, if `target` made it.
+fn reopened<'a>(target: &Target, block: &'a Seal) -> Option<(&'a str, Value)> {
+    let (kind, json) = block.open(&target.id)?;
+    Some((kind, serde_json::from_str(json).ok()?))
 }
 
 /// The arguments of a call in a request, for a protocol that wants an object rather than text.

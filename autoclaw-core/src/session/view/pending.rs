@@ -161,7 +161,7 @@ impl Pending {
         let speaks = self.parts.iter().any(|part| match part {
             Part::Text(text) | Part::Refusal(text) => !text.trim().is_empty(),
             Part::Call(_) => true,
-            Part::Reasoning(_) => false,
+            Part::Reasoning(_) | Part::Opaque(_) => false,
         });
         let reply = speaks.then_some((self.handle, Message::Assistant(self.parts)));
         let results: Vec<_> = self.slots.into_iter().filter_map(|slot| slot.result).collect();

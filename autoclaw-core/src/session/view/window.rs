@@ -147,7 +147,7 @@ fn apply_to_reply(edit: &Edit, parts: &mut Vec<Part>) {
             parts.retain(|part| part.as_call().is_some());
             parts.insert(0, Part::Text(text.clone()));
         }
-        Edit::DropReasoning { .. } => parts.retain(|part| part.as_reasoning().is_none()),
+        Edit::DropReasoning { .. } => parts.retain(|part| !part.is_dispensable()),
         Edit::ShortenCall { call, arguments, .. } if json::is_object(arguments) => {
             let mut calls = parts.iter_mut().filter(|part| part.as_call().is_some());
             if let Some(Part::Call(call)) = calls.nth(*call) {

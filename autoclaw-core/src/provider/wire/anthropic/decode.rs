@@ -1,7 +1,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     error::{Code, Error, Result},
@@ -9,7 +9,7 @@ use crate::{
     provider::{
         Delta, Sink,
         classify::classify,
-        wire::{Decoder, Progress, not_a_reply, parse, stopped_short},
+        wire::{Decoder, Progress, not_a_reply, opaque, parse, stopped_short},
     },
 };
 
@@ -20,12 +20,13 @@ struct Frame<'a> {
     kind: Cow<'a, str>,
     #[serde(default)]
     index: u64,
+    id: Option<String>,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
     #[serde(borrow)]
-    content: Option<Vec<Block<'a>>>,
+    content: Option<Vec<&'a RawValue>>,
     #[serde(borrow)]
-    content_block: Option<Box<Block<'a>>>,
+    content_block: Option<&'a RawValue>,
     #[serde(borrow)]
     delta: Option<Block<'a>>,
     stop_reason: Option<String>,
@@ -48,6 +49,8 @@ struct Block<'a> {
     #[serde(borrow)]
     input: Option<&'a RawValue>,
     partial_json: Option<String>,
+    citations: Option<Box<Value>>,
+    citation: Option<Box<Value>>,
     stop_reason: Option<String>,
 }
 
@@ -66,11 +69,56 @@ struct Building {
     text: String,
     signature: String,
     call: ToolCall,
+    citations: Vec<Value>,
+    /// The block as it began, if it is of a kind that only the server understands.
+    opaque: Option<Value>,
+}
+
+const KNOWN_KINDS: [&str; 4] = ["text", "thinking", "redacted_thinking", "tool_use"];
+
+impl Building {
+    fn into_parts(self, model: &str, finish: Finish) -> Vec<Part> {
+        let Self { kind, text, signature, mut call, citations, opaque: block } = self;
+        match (kind.as_str(), block) {
+            ("text", _) if citations.is_empty() => vec![Part::Text(text)],
+            ("text", _) => vec![opaque(model, "citations", citations.into()), Part::Text(text)],
+            ("thinking" | "redacted_thinking", _) => {
+                let seal = (!signature.is_empty()).then(|| Seal::new(model, kind, signature));
+                vec![Part::Reasoning(Reasoning { text, seal })]
+            }
+            ("tool_use", _) => {
+                // A streamed call opens with `{}`, which in a cut reply may be all that came.
+                if !text.is_empty() || finish == Finish::CutOff && call.arguments == "{}" {
+                    call.arguments = text;
+                }
+                vec![Part::Call(call)]
+            }
+            (_, Some(mut block)) => {
+                if block.get("input").is_some() && !text.is_empty() {
+                    // The server would not take back a call whose input was cut off.
+                    let Ok(input) = serde_json::from_str(&text) else { return Vec::new() };
+                    block["input"] = input;
+                }
+                vec![opaque(model, &kind, block)]
+            }
+            (_, None) => Vec::new(),
+        }
+    }
+}
+
+impl Counts {
+    fn usage(self) -> Usage {
+        let read = self.cache_read_input_tokens.unwrap_or(0);
+        let written = self.cache_creation_input_tokens.unwrap_or(0);
+        let input = self.input_tokens.unwrap_or(0).saturating_add(read).saturating_add(written);
+        Usage::new(input, self.output_tokens.unwrap_or(0)).cached(read, written)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Reply {
     model: String,
+    id: Option<String>,
     blocks: BTreeMap<u64, Building>,
     finish: Option<String>,
     counts: Counts,
@@ -82,13 +130,14 @@ impl Reply {
         Self { model: model.into(), ..Self::default() }
     }
 
-    fn take(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) {
+    fn take(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let mut stop_reason = frame.stop_reason;
+        self.id = self.id.take().or(frame.id);
         for (index, block) in (0..).zip(frame.content.into_iter().flatten()) {
-            self.extend(index, block, sink);
+            self.begin(index, block, sink)?;
         }
         match (frame.content_block, frame.delta) {
-            (Some(block), _) => self.extend(frame.index, *block, sink),
+            (Some(block), _) => self.begin(frame.index, block, sink)?,
             (_, Some(delta)) if frame.kind == "message_delta" => stop_reason = delta.stop_reason,
             (_, Some(delta)) => self.extend(frame.index, delta, sink),
             (None, None) => {}
@@ -109,7 +158,19 @@ impl Reply {
                     .cache_creation_input_tokens
                     .or(old.cache_creation_input_tokens),
             };
+            sink(Delta::Usage(self.counts.usage()));
         }
+        Ok(())
+    }
+
+    fn begin(&mut self, index: u64, block: &RawValue, sink: &mut Sink<'_>) -> Result<()> {
+        self.extend(index, parse(block.get())?, sink);
+        if let Some(building) = self.blocks.get_mut(&index)
+            && !KNOWN_KINDS.contains(&building.kind.as_str())
+        {
+            building.opaque = Some(parse(block.get())?);
+        }
+        Ok(())
     }
 
     fn extend(&mut self, index: u64, block: Block<'_>, sink: &mut Sink<'_>) {
@@ -119,17 +180,28 @@ impl Reply {
         };
         let building = self.blocks.entry(index).or_insert_with(start);
         let more = block.text.or(block.thinking).or(block.partial_json).unwrap_or_default();
-        match building.kind.as_str() {
-            _ if more.is_empty() => {}
-            "text" => sink(Delta::Text(&more)),
-            "thinking" => sink(Delta::Reasoning(&more)),
-            _ => sink(Delta::Call(&more)),
-        }
         building.text.push_str(&more);
         building.signature.extend(block.signature);
         building.call.id.extend(block.id);
         building.call.name.extend(block.name);
         building.call.arguments.extend(block.input.map(RawValue::get));
+        if let Some(Value::Array(citations)) = block.citations.map(|list| *list) {
+            building.citations.extend(citations);
+        }
+        building.citations.extend(block.citation.map(|citation| *citation));
+
+        match building.kind.as_str() {
+            _ if more.is_empty() => {}
+            "text" => sink(Delta::Text(&more)),
+            "thinking" => sink(Delta::Reasoning(&more)),
+            "tool_use" => {
+                let name = &self.blocks[&index].call.name;
+                let earlier = self.blocks.range(..index);
+                let index = earlier.filter(|(_, block)| block.kind == "tool_use").count();
+                sink(Delta::Call { index, name, arguments: &more });
+            }
+            _ => sink(Delta::Other(&more)),
+        }
     }
 }
 
@@ -148,10 +220,10 @@ impl Decoder for Reply {
                     return Err(Error::new(Code::BadResponse, "the reply started twice")
                         .with_retryable(true));
                 }
-                self.take(parse(message.get())?, sink);
+                self.take(parse(message.get())?, sink)?;
             }
             ("message_stop", _) => self.progress = Progress::Closed,
-            _ => self.take(frame, sink),
+            _ => self.take(frame, sink)?,
         }
         Ok(())
     }
@@ -161,7 +233,7 @@ impl Decoder for Reply {
         if frame.content.is_none() {
             return Err(not_a_reply(body));
         }
-        self.take(frame, sink);
+        self.take(frame, sink)?;
         self.progress = Progress::Closed;
         Ok(())
     }
@@ -179,37 +251,14 @@ impl Decoder for Reply {
             Some("refusal") => Finish::Refused,
             _ => Finish::Complete,
         };
-        let part = |Building { kind, text, signature, mut call }| match kind.as_str() {
-            "text" => Some(Part::Text(text)),
-            "thinking" | "redacted_thinking" => {
-                let seal = (!signature.is_empty()).then(|| Seal::new(&self.model, kind, signature));
-                Some(Part::Reasoning(Reasoning { text, seal }))
-            }
-            "tool_use" => {
-                // A streamed call opens with `{}`, which in a cut reply may be all that came.
-                if !text.is_empty() || finish == Finish::CutOff && call.arguments == "{}" {
-                    call.arguments = text;
-                }
-                Some(Part::Call(call))
-            }
-            // The server's own tools and their results, which it has already acted on.
-            _ => None,
-        };
-        let parts = self.blocks.into_values().filter_map(part).collect();
-        let Counts {
-            input_tokens,
-            output_tokens,
-            cache_read_input_tokens: read,
-            cache_creation_input_tokens: written,
-        } = self.counts;
-        let [input, output, cache_read, cache_write] =
-            [input_tokens, output_tokens, read, written].map(Option::unwrap_or_default);
-        let usage = Usage {
-            input: input.saturating_add(cache_read).saturating_add(cache_write),
-            output,
-            cache_read,
-            cache_write,
-        };
-        Ok(Response { parts, finish, raw_finish: self.finish, usage, counts_cache: read.is_some() })
+        let blocks = self.blocks.into_values();
+        Ok(Response {
+            parts: blocks.flat_map(|block| block.into_parts(&self.model, finish)).collect(),
+            finish,
+            raw_finish: self.finish,
+            usage: self.counts.usage(),
+            counts_cache: self.counts.cache_read_input_tokens.is_some(),
+            id: self.id,
+        })
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     provider::wire::{
         Target, arguments,
         body::{Encoded, present},
-        short_id,
+        reopened, short_id, tools,
     },
 };
 
@@ -19,7 +19,7 @@ pub(super) fn head(target: &Target, prompt: &Prompt) -> Result<[Encoded; 2]> {
             "input_schema": target.vendor.tool_schema(tool)?,
         }))
     };
-    let mut tools = prompt.tools.iter().map(tool).collect::<Result<Vec<_>>>()?;
+    let mut tools = tools(prompt, tool)?;
     let mut system = Vec::from_iter(text(&prompt.system));
     mark(if system.is_empty() { &mut tools } else { &mut system });
     Ok([Encoded::of(system), Encoded::of(tools)])
@@ -30,9 +30,7 @@ pub(super) fn message(target: &Target, message: &Message, marked: bool) -> Vec<V
         Message::User(input) => {
             ("user", input.images.iter().map(image).chain(text(&input.text)).collect())
         }
-        Message::Assistant(parts) => {
-            ("assistant", parts.iter().filter_map(|part| block(target, part)).collect())
-        }
+        Message::Assistant(parts) => ("assistant", reply(target, parts)),
         Message::Results(results) => ("user", results.iter().map(result).collect()),
     };
     if marked {
@@ -59,6 +57,27 @@ fn image(image: &Image) -> Value {
     })
 }
 
+/// Citations are logged just before the text that they came on, and go back on that text.
+fn reply(target: &Target, parts: &[Part]) -> Vec<Value> {
+    let mut blocks = Vec::new();
+    let mut citations = None;
+    for part in parts {
+        if let Part::Opaque(opaque) = part
+            && let Some(("citations", list)) = reopened(target, opaque)
+        {
+            citations = Some(list);
+            continue;
+        }
+        let cited = citations.take();
+        let Some(mut block) = block(target, part) else { continue };
+        if let Some(list) = cited {
+            block["citations"] = list;
+        }
+        blocks.push(block);
+    }
+    blocks
+}
+
 fn block(target: &Target, part: &Part) -> Option<Value> {
     match part {
         Part::Text(words) | Part::Refusal(words) => text(words),
@@ -68,6 +87,7 @@ fn block(target: &Target, part: &Part) -> Option<Value> {
             "name": call.name,
             "input": arguments(call),
         })),
+        Part::Opaque(opaque) => reopened(target, opaque).map(|(_, block)| block),
         // Thinking goes back with its signature or not at all.
         Part::Reasoning(reasoning) => match reasoning.seal.as_ref()?.open(&target.id)? {
             ("thinking", signature) => Some(

@@ -88,7 +88,7 @@ impl Calls {
         }
         call.arguments.push_str(&arguments);
         *extra = extra.take().or(extra_content.map(|raw| raw.get().into()));
-        sink(Delta::Call(&arguments));
+        sink(Delta::Call { index: at, name: &call.name, arguments: &arguments });
         Ok(())
     }
 

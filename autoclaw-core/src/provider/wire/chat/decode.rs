@@ -6,16 +6,18 @@ use serde_json::{Map, Value, value::RawValue};
 use super::calls::{Calls, Fragment};
 use crate::{
     error::{Code, Result},
-    message::{Finish, Part, Reasoning, Response, Seal, Usage},
+    message::{Cost, Finish, Part, Reasoning, Response, Seal, Usage},
     provider::{
         Delta, Sink,
         classify::classify,
-        wire::{Decoder, Progress, failed_with, not_a_reply, parse, stopped_short},
+        wire::{Decoder, Progress, failed_with, not_a_reply, opaque, parse, stopped_short},
     },
 };
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Counts>>,
@@ -54,6 +56,7 @@ struct Content<'a> {
     reasoning: Option<String>,
     reasoning_details: Option<Vec<Map<String, Value>>>,
     refusal: Option<String>,
+    annotations: Option<Value>,
     #[serde(borrow)]
     tool_calls: Option<Vec<Fragment<'a>>>,
 }
@@ -64,6 +67,9 @@ struct Counts {
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
     prompt_tokens_details: Option<Cached>,
+    completion_tokens_details: Option<Value>,
+    /// In dollars, from OpenRouter. Other vendors give the name to an object.
+    cost: Option<Value>,
     prompt_cache_hit_tokens: Option<u64>,
     num_cached_tokens: Option<u64>,
     cached_tokens: Option<u64>,
@@ -98,11 +104,15 @@ impl From<Counts> for Usage {
             counts.prompt_tokens_details.as_ref().and_then(|details| details.cache_write_tokens);
         // Some vendors leave reasoning out of the completion, and count it only in the total.
         let rest = counts.total_tokens.map(|total| total.saturating_sub(input));
+        let details = counts.completion_tokens_details.as_ref().unwrap_or(&Value::Null);
         Self {
             input,
             output: counts.completion_tokens.max(rest).unwrap_or(0),
             cache_read: counts.cache_read().unwrap_or(0),
             cache_write: written.max(counts.cache_creation_input_tokens).unwrap_or(0),
+            reasoning: details["reasoning_tokens"].as_u64().unwrap_or(0),
+            cost: counts.cost.and_then(|cost| Cost::from_dollars(cost.as_f64()?)),
+            estimated: false,
         }
     }
 }
@@ -110,6 +120,9 @@ impl From<Counts> for Usage {
 #[derive(Default)]
 pub(super) struct Reply {
     model: String,
+    id: Option<String>,
+    /// The sources that the text cites.
+    annotations: Vec<Value>,
     text: String,
     reasoning: String,
     /// The field that the reasoning came in, if it has to go back in the same.
@@ -130,7 +143,10 @@ impl Reply {
     }
 
     fn chunk(&mut self, json: &str, sink: &mut Sink<'_>) -> Result<()> {
-        let Chunk { choices, usage, x_groq, error, message } = parse(json)?;
+        let Chunk { id, choices, usage, x_groq, error, message } = parse(json)?;
+        if self.id.is_none() {
+            self.id = id.and_then(|id| parse(id.get()).ok()).filter(|id: &String| !id.is_empty());
+        }
         if error.is_some() || choices.is_none() && message.is_some() {
             return Err(classify(None, json));
         }
@@ -198,6 +214,9 @@ impl Reply {
             None => {}
         }
         self.refusal.push_str(&content.refusal.unwrap_or_default());
+        if let Some(Value::Array(annotations)) = content.annotations {
+            self.annotations.extend(annotations);
+        }
         content
             .tool_calls
             .into_iter()
@@ -307,8 +326,11 @@ impl Decoder for Reply {
             Some(Seal::new(&self.model, "reasoning_details", details.to_string()))
         };
         let reasoning = Reasoning { text: self.reasoning, seal };
+        let cited = Some(self.annotations).filter(|sources| !sources.is_empty());
+        let cited = cited.map(|sources| opaque(&self.model, "annotations", sources.into()));
         let parts = [
             (reasoning != Reasoning::default()).then_some(Part::Reasoning(reasoning)),
+            cited,
             (!self.text.is_empty()).then_some(Part::Text(self.text)),
             (!self.refusal.is_empty()).then_some(Part::Refusal(self.refusal)),
         ];
@@ -319,6 +341,7 @@ impl Decoder for Reply {
             raw_finish: self.finish,
             usage: self.usage,
             counts_cache: self.counts_cache,
+            id: self.id,
         })
     }
 }

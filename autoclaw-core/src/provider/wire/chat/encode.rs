@@ -8,7 +8,7 @@ use crate::{
         wire::{
             Target,
             body::{Encoded, present},
-            short_id,
+            short_id, tools,
         },
     },
 };
@@ -25,10 +25,7 @@ pub(in crate::provider::wire) fn head(target: &Target, prompt: &Prompt) -> Resul
     };
     let system =
         (!prompt.system.is_empty()).then(|| json!({"role": "system", "content": prompt.system}));
-    Ok([
-        Encoded::of(system),
-        Encoded::of(prompt.tools.iter().map(tool).collect::<Result<Vec<_>>>()?),
-    ])
+    Ok([Encoded::of(system), Encoded::of(tools(prompt, tool)?)])
 }
 
 pub(super) fn filler() -> Value {

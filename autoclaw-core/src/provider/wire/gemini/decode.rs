@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     error::Result,
@@ -9,7 +9,7 @@ use crate::{
     provider::{
         Delta, Sink,
         classify::classify,
-        wire::{Decoder, Progress, not_a_reply, parse, stopped_short},
+        wire::{Decoder, Progress, not_a_reply, opaque, parse, stopped_short},
     },
 };
 
@@ -18,6 +18,7 @@ use crate::{
 struct Chunk<'a> {
     #[serde(borrow)]
     candidates: Option<Vec<Candidate<'a>>>,
+    response_id: Option<String>,
     usage_metadata: Option<Counts>,
     prompt_feedback: Option<Feedback>,
     #[serde(borrow)]
@@ -37,12 +38,13 @@ struct Candidate<'a> {
     #[serde(borrow)]
     content: Option<Content<'a>>,
     finish_reason: Option<String>,
+    grounding_metadata: Option<Map<String, Value>>,
 }
 
 #[derive(Deserialize)]
 struct Content<'a> {
     #[serde(borrow)]
-    parts: Option<Vec<Piece<'a>>>,
+    parts: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -75,7 +77,11 @@ struct Counts {
 #[derive(Default)]
 pub(super) struct Reply {
     model: String,
+    id: Option<String>,
     parts: Vec<Part>,
+    calls: usize,
+    /// The sources of the text, which are about the whole reply and do not go back.
+    grounding: Option<Part>,
     /// The last part is signed, and so must not grow.
     sealed: bool,
     finish: Option<String>,
@@ -90,7 +96,9 @@ impl Reply {
 
     /// Returns whether the chunk was a reply at all.
     fn chunk(&mut self, json: &str, sink: &mut Sink<'_>) -> Result<bool> {
-        let Chunk { candidates, usage_metadata, prompt_feedback, error } = parse(json)?;
+        let Chunk { candidates, response_id, usage_metadata, prompt_feedback, error } =
+            parse(json)?;
+        self.id = self.id.take().or(response_id);
         if error.is_some() {
             return Err(classify(None, json));
         }
@@ -102,12 +110,12 @@ impl Reply {
         for candidate in
             candidates.into_iter().flatten().filter(|candidate| candidate.index.unwrap_or(0) == 0)
         {
-            candidate
-                .content
-                .and_then(|content| content.parts)
-                .into_iter()
-                .flatten()
-                .for_each(|piece| self.piece(piece, sink));
+            for part in candidate.content.and_then(|content| content.parts).unwrap_or_default() {
+                self.part(part.get(), sink)?;
+            }
+            if let Some(sources) = candidate.grounding_metadata.filter(|map| !map.is_empty()) {
+                self.grounding = Some(opaque(&self.model, "groundingMetadata", sources.into()));
+            }
             self.finish = candidate.finish_reason.or(self.finish.take());
         }
         if let Some(counts) = usage_metadata
@@ -118,10 +126,26 @@ impl Reply {
                 input: counts.prompt_token_count,
                 output,
                 cache_read: counts.cached_content_token_count,
-                cache_write: 0,
+                reasoning: counts.thoughts_token_count,
+                ..Usage::default()
             };
+            sink(Delta::Usage(self.usage));
         }
         Ok(is_reply)
+    }
+
+    fn part(&mut self, json: &str, sink: &mut Sink<'_>) -> Result<()> {
+        let piece: Piece<'_> = parse(json)?;
+        if piece.text.is_none() && piece.function_call.is_none() {
+            let fields: Map<String, Value> = parse(json)?;
+            if fields.iter().any(|(name, value)| !name.starts_with("thought") && !value.is_null()) {
+                sink(Delta::Other(json));
+                self.parts.push(opaque(&self.model, "part", fields.into()));
+                return Ok(());
+            }
+        }
+        self.piece(piece, sink);
+        Ok(())
     }
 
     fn piece(
@@ -136,12 +160,10 @@ impl Reply {
         let part = match function_call {
             Some(Call { id, name, args }) => {
                 let arguments = args.map_or("{}", RawValue::get).to_owned();
-                sink(Delta::Call(&arguments));
-                Part::Call(ToolCall {
-                    id: id.unwrap_or_default(),
-                    name: name.unwrap_or_default(),
-                    arguments,
-                })
+                let name = name.unwrap_or_default();
+                sink(Delta::Call { index: self.calls, name: &name, arguments: &arguments });
+                self.calls += 1;
+                Part::Call(ToolCall { id: id.unwrap_or_default(), name, arguments })
             }
             None if text.is_empty() && seal.is_none() => return,
             None => {
@@ -210,6 +232,7 @@ impl Decoder for Reply {
         // A count of zero is left out, so no figure means a miss.
         let (raw_finish, counts_cache) =
             (Some(reason).filter(|reason| !reason.is_empty()), self.usage.input > 0);
-        Ok(Response { parts: self.parts, finish, raw_finish, usage: self.usage, counts_cache })
+        let parts = self.parts.into_iter().chain(self.grounding).collect();
+        Ok(Response { parts, finish, raw_finish, usage: self.usage, counts_cache, id: self.id })
     }
 }

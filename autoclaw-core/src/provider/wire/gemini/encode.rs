@@ -2,10 +2,11 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    message::{Image, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{Image, Message, Part, Prompt, ToolKind, ToolResult, ToolSpec},
     provider::wire::{
         Target, arguments,
         body::{Encoded, present},
+        reopened,
     },
 };
 
@@ -20,10 +21,12 @@ pub(super) fn tools(target: &Target, prompt: &Prompt) -> Result<Encoded> {
             "parametersJsonSchema": target.vendor.tool_schema(tool)?,
         }))
     };
-    let declarations = prompt.tools.iter().map(declare).collect::<Result<Vec<_>>>()?;
-    Ok(Encoded::of(
-        (!declarations.is_empty()).then(|| json!({"functionDeclarations": declarations})),
-    ))
+    let (hosted, functions): (Vec<_>, Vec<_>) =
+        prompt.tools.iter().partition(|tool| tool.kind == ToolKind::Hosted);
+    let declarations = functions.into_iter().map(declare).collect::<Result<Vec<_>>>()?;
+    let functions =
+        (!declarations.is_empty()).then(|| json!({"functionDeclarations": declarations}));
+    Ok(Encoded::of(functions.into_iter().chain(hosted.iter().map(|tool| tool.parameters.clone()))))
 }
 
 pub(super) fn contents(target: &Target, message: &Message) -> Vec<Value> {
@@ -62,6 +65,11 @@ fn model_parts(target: &Target, parts: &[Part]) -> Vec<Value> {
                         json!({"text": thought.text, "thought": true, "thoughtSignature": data}),
                     ),
                     _ => {}
+                }
+            }
+            Part::Opaque(block) => {
+                if let Some(("part", part)) = reopened(target, block) {
+                    encoded.push(part);
                 }
             }
             Part::Text(text) | Part::Refusal(text) if text.is_empty() && signature.is_none() => {}

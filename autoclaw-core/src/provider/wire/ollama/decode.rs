@@ -84,7 +84,7 @@ impl Decoder for Reply {
                 }
                 for Call { id, function } in tool_calls.into_iter().flatten() {
                     let arguments = function.arguments.map_or("{}", RawValue::get);
-                    sink(Delta::Call(arguments));
+                    sink(Delta::Call { index: self.calls.len(), name: &function.name, arguments });
                     self.calls.push(ToolCall {
                         id: id.unwrap_or_default(),
                         name: function.name,
@@ -97,7 +97,7 @@ impl Decoder for Reply {
             let [input, output] =
                 [line.prompt_eval_count, line.eval_count].map(Option::unwrap_or_default);
             (self.finish, self.usage, self.progress) =
-                (line.done_reason, Usage { input, output, ..Usage::default() }, Progress::Closed);
+                (line.done_reason, Usage::new(input, output), Progress::Closed);
         }
         Ok(())
     }
@@ -143,6 +143,7 @@ impl Decoder for Reply {
             raw_finish: self.finish,
             usage: self.usage,
             counts_cache: false,
+            id: None,
         })
     }
 }

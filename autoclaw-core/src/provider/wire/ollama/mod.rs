@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    message::{Image, Message, Part, ToolResult},
+    message::{Image, Message, Part, ToolKind, ToolResult},
     provider::{PerPrompt, Request, Thinking, dialect},
 };
 
@@ -38,6 +38,8 @@ impl Ollama {
             matches!(sampling.thinking, Some(Thinking::Budget(_))),
             "a thinking budget; give an effort",
         )?;
+        let has_hosted = request.prompt.tools.iter().any(|tool| tool.kind == ToolKind::Hosted);
+        self.target.refuse(has_hosted, "hosted tools")?;
         Ok(json!({
             "model": self.target.name,
             "stream": self.target.stream,

@@ -5,11 +5,14 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     error::{Code, Result},
-    message::{Finish, Part, Reasoning, Response, Seal, ToolCall, Usage},
+    message::{Cost, Finish, Part, Reasoning, Response, Seal, ToolCall, Usage},
     provider::{
         Delta, Sink,
         classify::classify,
-        wire::{Decoder, Progress, body::present, failed_with, not_a_reply, parse, stopped_short},
+        wire::{
+            Decoder, Progress, body::present, failed_with, not_a_reply, opaque, parse,
+            stopped_short,
+        },
     },
 };
 
@@ -21,7 +24,8 @@ struct Frame<'a> {
     item_id: Option<String>,
     #[serde(borrow)]
     delta: Option<&'a RawValue>,
-    item: Option<Box<Item>>,
+    #[serde(borrow)]
+    item: Option<&'a RawValue>,
     #[serde(borrow)]
     response: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -31,7 +35,9 @@ struct Frame<'a> {
 #[derive(Deserialize)]
 struct Whole<'a> {
     status: Option<String>,
-    output: Option<Vec<Item>>,
+    id: Option<String>,
+    #[serde(borrow)]
+    output: Option<Vec<&'a RawValue>>,
     incomplete_details: Option<Value>,
     usage: Option<Counts>,
     #[serde(borrow)]
@@ -43,6 +49,9 @@ struct Counts {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     input_tokens_details: Option<Cached>,
+    output_tokens_details: Option<Value>,
+    /// In dollars, from OpenRouter.
+    cost: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +73,39 @@ struct Item {
     call_id: Option<String>,
     name: Option<String>,
     arguments: Option<Box<RawValue>>,
+    /// The whole item, if it is of a kind that only the server understands.
+    #[serde(skip)]
+    opaque: Option<Value>,
+}
+
+impl Item {
+    fn read(json: &RawValue) -> Result<Self> {
+        let mut item: Self = parse(json.get())?;
+        if !["function_call", "message", "reasoning"].contains(&item.kind.as_str()) {
+            item.opaque = Some(parse(json.get())?);
+        }
+        Ok(item)
+    }
+}
+
+impl Counts {
+    fn cache_read(&self) -> Option<u64> {
+        self.input_tokens_details.as_ref()?.cached_tokens
+    }
+
+    fn usage(self) -> Usage {
+        let details = self.output_tokens_details.unwrap_or_default();
+        let cached = self.input_tokens_details.unwrap_or_default();
+        Usage {
+            input: self.input_tokens.unwrap_or(0),
+            output: self.output_tokens.unwrap_or(0),
+            cache_read: cached.cached_tokens.unwrap_or(0),
+            cache_write: cached.cache_write_tokens.unwrap_or(0),
+            reasoning: details["reasoning_tokens"].as_u64().unwrap_or(0),
+            cost: self.cost.and_then(|cost| Cost::from_dollars(cost.as_f64()?)),
+            estimated: false,
+        }
+    }
 }
 
 /// An output item, and what has been streamed of it.
@@ -89,8 +131,13 @@ impl Building {
         if own.is_empty() { self.streamed.clone() } else { own }
     }
 
-    fn into_parts(self, model: &str) -> Vec<Part> {
-        let (text, Self { item, refusal, .. }) = (self.text(), self);
+    /// A hosted tool's item goes back with its id, and the server then wants the ids of the items
+    /// around it too.
+    fn into_parts(self, model: &str, keeps_ids: bool) -> Vec<Part> {
+        let text = self.text();
+        let Self { item, refusal, .. } = self;
+        let kept_id = item.id.clone().filter(|_| keeps_ids);
+        let id_part = kept_id.clone().map(|id| opaque(model, "id", id.into()));
         let sealed = |text, kind, data| {
             Part::Reasoning(Reasoning { text, seal: Some(Seal::new(model, kind, data)) })
         };
@@ -98,7 +145,10 @@ impl Building {
             "function_call" => {
                 let (id, name) =
                     (item.call_id.or(item.id).unwrap_or_default(), item.name.unwrap_or_default());
-                vec![Part::Call(ToolCall { id, name, arguments: text })]
+                id_part
+                    .into_iter()
+                    .chain([Part::Call(ToolCall { id, name, arguments: text })])
+                    .collect()
             }
             // With only a summary there is nothing that the server could take back.
             "reasoning"
@@ -111,6 +161,7 @@ impl Building {
                 let content = item.content.filter(|content| !content.is_empty());
                 let mut back = present(json!({
                     "type": "reasoning",
+                    "id": kept_id,
                     "summary": item.summary.unwrap_or_default(),
                     "content": content,
                     "encrypted_content": item.encrypted_content,
@@ -128,14 +179,19 @@ impl Building {
                 let refusal = Some(if stated.is_empty() { refusal } else { stated })
                     .filter(|words| !words.is_empty());
                 let phase = item.phase.map(|phase| sealed(String::new(), "phase", phase));
-                phase
+                let cited = item.content.iter().flatten();
+                let cited = cited.filter_map(|part| part["annotations"].as_array()).flatten();
+                let cited: Vec<_> = cited.cloned().collect();
+                let annotations =
+                    (!cited.is_empty()).then(|| opaque(model, "annotations", cited.into()));
+                [phase, id_part, annotations]
                     .into_iter()
+                    .flatten()
                     .chain([Part::Text(text)])
                     .chain(refusal.map(Part::Refusal))
                     .collect()
             }
-            // The server's own tools, which it has already run.
-            _ => Vec::new(),
+            kind => Vec::from_iter(item.opaque.map(|whole| opaque(model, kind, whole))),
         }
     }
 }
@@ -143,6 +199,7 @@ impl Building {
 #[derive(Default)]
 pub(super) struct Reply {
     model: String,
+    id: Option<String>,
     items: BTreeMap<u64, Building>,
     finish: Option<String>,
     cut_short: bool,
@@ -158,7 +215,12 @@ impl Reply {
 
     /// Ids can change in the course of a stream, so they are used only by servers that send no
     /// index.
-    fn slot(&mut self, index: Option<u64>, id: Option<&String>, kind: &str) -> &mut Building {
+    fn slot(
+        &mut self,
+        index: Option<u64>,
+        id: Option<&String>,
+        kind: &str,
+    ) -> (u64, &mut Building) {
         let index = index.unwrap_or_else(|| {
             let mut earlier = self.items.iter().rev();
             let same = earlier.find(|(_, other)| {
@@ -170,26 +232,46 @@ impl Reply {
             item: Item { kind: kind.into(), id: id.cloned(), ..Item::default() },
             ..Building::default()
         };
-        self.items.entry(index).or_insert_with(start)
+        (index, self.items.entry(index).or_insert_with(start))
+    }
+
+    /// Passes on `more` of the item at `index`, which is of `kind`.
+    fn show(&self, index: u64, kind: &str, more: &str, sink: &mut Sink<'_>) {
+        sink(match kind {
+            "message" => Delta::Text(more),
+            "reasoning" => Delta::Reasoning(more),
+            "function_call" => {
+                let is_call = |(_, other): &(_, &Building)| other.item.kind == "function_call";
+                let name = self.items.get(&index).and_then(|own| own.item.name.as_deref());
+                Delta::Call {
+                    index: self.items.range(..index).filter(is_call).count(),
+                    name: name.unwrap_or_default(),
+                    arguments: more,
+                }
+            }
+            _ => Delta::Other(more),
+        });
     }
 
     fn complete(&mut self, index: Option<u64>, item: Item, sink: &mut Sink<'_>) {
-        let building = self.slot(index, item.id.as_ref().or(item.call_id.as_ref()), &item.kind);
+        let id = item.id.as_ref().or(item.call_id.as_ref());
+        let (index, building) = self.slot(index, id, &item.kind);
+        let kind = item.kind.clone();
         building.item = item;
         let text = building.text();
-        match (
-            text.strip_prefix(&building.streamed).unwrap_or_default(),
-            building.item.kind.as_str(),
-        ) {
-            ("", _) => {}
-            (rest, "message") => sink(Delta::Text(rest)),
-            (rest, "reasoning") => sink(Delta::Reasoning(rest)),
-            (rest, _) => sink(Delta::Call(rest)),
-        }
+        let rest = text.strip_prefix(&building.streamed).unwrap_or_default().to_owned();
         building.streamed = text;
+        if !rest.is_empty() {
+            self.show(index, &kind, &rest, sink);
+        }
     }
 
     fn end(&mut self, whole: Whole<'_>, json: &str, sink: &mut Sink<'_>) -> Result<()> {
+        if let Some(counts) = whole.usage {
+            self.counts_cache = counts.cache_read().is_some();
+            self.usage = counts.usage();
+            sink(Delta::Usage(self.usage));
+        }
         match (whole.error, whole.status.as_deref()) {
             (Some(_), _) => return Err(classify(None, json)),
             (_, Some(status @ ("failed" | "cancelled" | "queued" | "in_progress"))) => {
@@ -200,24 +282,13 @@ impl Reply {
         // After a stream this list may be empty, or differ from the events.
         let streamed = !self.items.is_empty();
         for (index, item) in (0..).zip(whole.output.into_iter().flatten()).filter(|_| !streamed) {
-            self.complete(Some(index), item, sink);
+            self.complete(Some(index), Item::read(item)?, sink);
         }
         self.cut_short = whole.status.as_deref() == Some("incomplete");
         let reason =
             whole.incomplete_details.as_ref().and_then(|details| details["reason"].as_str());
         self.finish = reason.filter(|reason| !reason.is_empty()).map(Into::into).or(whole.status);
-        if let Some(counts) = whole.usage {
-            let cached = counts.input_tokens_details.unwrap_or_default();
-            let all = [
-                counts.input_tokens,
-                counts.output_tokens,
-                cached.cached_tokens,
-                cached.cache_write_tokens,
-            ];
-            let [input, output, cache_read, cache_write] = all.map(Option::unwrap_or_default);
-            (self.usage, self.counts_cache) =
-                (Usage { input, output, cache_read, cache_write }, cached.cached_tokens.is_some());
-        }
+        self.id = whole.id;
         self.progress = Progress::Closed;
         Ok(())
     }
@@ -235,14 +306,15 @@ impl Decoder for Reply {
         let event = kind.trim_start_matches("response.");
         let owner = match (event, item, response) {
             ("output_item.added", Some(item), _) => {
-                let building =
+                let item = Item::read(item)?;
+                let (_, building) =
                     self.slot(output_index, item.id.as_ref().or(item.call_id.as_ref()), &item.kind);
                 (building.item.call_id, building.item.name, building.item.phase) =
                     (item.call_id, item.name, item.phase);
                 return Ok(());
             }
             ("output_item.done", Some(item), _) => {
-                self.complete(output_index, *item, sink);
+                self.complete(output_index, Item::read(item)?, sink);
                 return Ok(());
             }
             ("completed" | "incomplete" | "failed" | "done", _, Some(whole)) => {
@@ -257,17 +329,13 @@ impl Decoder for Reply {
             _ => return Ok(()),
         };
         let more: String = delta.map_or(Ok(String::new()), |delta| parse(delta.get()))?;
-        let building = self.slot(output_index, item_id.as_ref(), owner);
+        let (index, building) = self.slot(output_index, item_id.as_ref(), owner);
         if event == "refusal.delta" {
             building.refusal.push_str(&more);
             return Ok(());
         }
         building.streamed.push_str(&more);
-        sink(match owner {
-            "message" => Delta::Text(&more),
-            "reasoning" => Delta::Reasoning(&more),
-            _ => Delta::Call(&more),
-        });
+        self.show(index, owner, &more, sink);
         Ok(())
     }
 
@@ -293,8 +361,10 @@ impl Decoder for Reply {
         if self.progress == Progress::Open {
             return Err(stopped_short());
         }
+        let keeps_ids = self.items.values().any(|building| building.item.opaque.is_some());
+        let items = self.items.into_values();
         let parts: Vec<_> =
-            self.items.into_values().flat_map(|item| item.into_parts(&self.model)).collect();
+            items.flat_map(|item| item.into_parts(&self.model, keeps_ids)).collect();
         let refused = self.finish.as_deref() == Some("content_filter")
             || parts.iter().any(|part| matches!(part, Part::Refusal(_)));
         let finish = match (refused, self.cut_short) {
@@ -308,6 +378,7 @@ impl Decoder for Reply {
             raw_finish: self.finish,
             usage: self.usage,
             counts_cache: self.counts_cache,
+            id: self.id,
         })
     }
 }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     message::{Image, Message, Part, ToolResult},
-    provider::wire::{Target, body::present, short_id},
+    provider::wire::{Target, body::present, reopened, short_id},
 };
 
 pub(super) fn items(target: &Target, message: &Message) -> Vec<Value> {
@@ -31,8 +31,17 @@ fn content(text: &str, images: &[Image]) -> Value {
 fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
     let (mut items, mut calls, mut reasoning, mut phase) =
         (Vec::new(), Vec::new(), Vec::new(), None);
+    let mut id = None;
     for part in parts {
         match part {
+            Part::Opaque(block) => match reopened(target, block) {
+                Some(("id", own)) => id = Some(own),
+                Some(("annotations", _)) | None => {}
+                Some((_, item)) => {
+                    items.append(&mut reasoning);
+                    items.push(item);
+                }
+            },
             Part::Reasoning(thought) => {
                 match thought.seal.as_ref().and_then(|seal| seal.open(&target.id)) {
                     Some(("reasoning", item)) => {
@@ -51,16 +60,18 @@ fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
                     "role": "assistant",
                     "content": content,
                     "phase": phase.take(),
+                    "id": id.take(),
                 })));
             }
             Part::Call(call) => {
                 calls.append(&mut reasoning);
-                calls.push(json!({
+                calls.push(present(json!({
+                    "id": id.take(),
                     "type": "function_call",
                     "call_id": call_id(&call.id),
                     "name": call.name,
                     "arguments": call.arguments,
-                }));
+                })));
             }
         }
     }

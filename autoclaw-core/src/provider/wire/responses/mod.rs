@@ -88,9 +88,9 @@ impl Wire for Responses {
             }))
         };
         let head = || {
-            let tools = self.tools.get(&request.prompt, |prompt| {
-                prompt.tools.iter().map(tool).collect::<Result<Vec<_>>>().map(Encoded::of)
-            });
+            let tools = self
+                .tools
+                .get(&request.prompt, |prompt| super::tools(prompt, tool).map(Encoded::of));
             let tools = tools.as_ref().as_ref().map_err(Clone::clone)?;
             Ok(target
                 .head(self.settings(request)?, &[("tools", tools), ("input", &Encoded::default())]))
