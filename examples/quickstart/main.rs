@@ -90,7 +90,7 @@ impl Report {
         };
         match event {
             Event::TurnStarted { .. } => println!(),
-            Event::User(input) => line("user", &input.text),
+            Event::User(input) => line("user", &input.text()),
             Event::Reply(reply) => {
                 self.usage += reply.usage;
                 reply

@@ -84,12 +84,13 @@ impl Conversation {
         for problem in std::mem::take(&mut *self.problems.lock()) {
             self.tell(editor, updates::chunk(MESSAGE, &format!("{problem}\n\n")))?;
         }
-        let mut turn = match self.question.lock().take().filter(|_| input.images.is_empty()) {
-            Some(question) => {
-                self.session.respond(question.call, question.read_answer(&input.text))
-            }
-            None => self.session.send(input),
-        };
+        let mut turn =
+            match self.question.lock().take().filter(|_| !input.content.has_attachments()) {
+                Some(question) => {
+                    self.session.respond(question.call, question.read_answer(&input.text()))
+                }
+                None => self.session.send(input),
+            };
         loop {
             let reply = match self.stream(turn, editor, cancel).await {
                 Err(_) if cancel.is_cancelled() => return Ok(StopReason::Cancelled),

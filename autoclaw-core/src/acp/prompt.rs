@@ -3,14 +3,16 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use crate::{
     error::{Code, Error, Result},
-    message::{Image, Input},
+    message::{Block, Document, Image, Input},
 };
 
 /// The editor's prompt as one message.
 pub(super) fn input(blocks: Vec<ContentBlock>) -> Result<Input> {
-    let unusable =
-        || Error::new(Code::InvalidInput, "a prompt can hold only text, images and text files");
-    let (mut input, mut texts) = (Input::default(), Vec::new());
+    let unusable = || {
+        Error::new(Code::InvalidInput, "a prompt can hold only text, images, text files and PDFs")
+    };
+    let mut texts = Vec::new();
+    let mut attachments = Vec::<Block>::new();
     for block in blocks {
         match block {
             ContentBlock::Text(block) => texts.push(block.text),
@@ -18,20 +20,22 @@ pub(super) fn input(blocks: Vec<ContentBlock>) -> Result<Input> {
                 texts.push(format!("[{}]({})", link.name, link.uri))
             }
             ContentBlock::Image(image) => {
-                input = input.image(Image::new(
-                    &image.mime_type,
-                    STANDARD.decode(image.data).map_err(|_| unusable())?,
-                )?);
+                let bytes = STANDARD.decode(image.data).map_err(|_| unusable())?;
+                attachments.push(Image::new(&image.mime_type, bytes)?.into());
             }
             ContentBlock::Resource(block) => match block.resource {
                 EmbeddedResourceResource::TextResourceContents(file) => {
                     texts.push(format!("{}:\n{}", file.uri, file.text))
+                }
+                EmbeddedResourceResource::BlobResourceContents(file) => {
+                    let name = file.uri.rsplit('/').next().unwrap_or_default();
+                    let bytes = STANDARD.decode(&file.blob).map_err(|_| unusable())?;
+                    attachments.push(Document::new(name, bytes)?.into());
                 }
                 _ => return Err(unusable()),
             },
             _ => return Err(unusable()),
         }
     }
-    input.text = texts.join("\n");
-    Ok(input)
+    Ok(attachments.into_iter().fold(Input::new(texts.join("\n")), Input::with))
 }

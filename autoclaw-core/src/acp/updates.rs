@@ -27,7 +27,7 @@ pub(super) fn of_call(call: Handle, status: &str, text: Option<&str>) -> Value {
 /// again.
 pub(super) fn of_event(event: &Event, view: &View, skills: &Skills, streamed: bool) -> Vec<Value> {
     match event {
-        Event::User(input) if !streamed => vec![chunk("user_message_chunk", &input.text)],
+        Event::User(input) if !streamed => vec![chunk("user_message_chunk", &input.text())],
         Event::Reply(reply) => {
             let words = Some(reply.text()).filter(|text| !streamed && !text.is_empty());
             let calls = view.pending_calls().map(|open| {
@@ -47,11 +47,8 @@ pub(super) fn of_event(event: &Event, view: &View, skills: &Skills, streamed: bo
         Event::CallStarted { call } => vec![of_call(*call, "in_progress", None)],
         Event::Result(result) => {
             let status = if result.result.is_ok() { "completed" } else { "failed" };
-            let todos = result
-                .state
-                .get("todos")
-                .and_then(Value::as_array)
-                .filter(|_| result.skill == "todo_write");
+            let todos = view.values().get("todos").and_then(Value::as_array);
+            let todos = todos.filter(|_| result.skill == "todo_write" && result.result.is_ok());
             let entry = |todo: &Value| {
                 json!({
                     "content": todo["content"],

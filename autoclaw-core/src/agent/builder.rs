@@ -14,7 +14,10 @@ use crate::{
     hook::{Equipment, Middleware, Observer},
     human::{Human, Nobody},
     message::{Prompt, json},
-    policy::{AnswerCheck, Approvals, Budget, Fallback, Permissions, Repair, RepeatGuard, Retry},
+    policy::{
+        AnswerCheck, Approvals, AttachmentLimits, Budget, Fallback, Permissions, Repair,
+        RepeatGuard, Retry,
+    },
     provider::{FINAL_ANSWER, Model},
     session::{Clock, MemoryStore, Record, Store},
     skill::{DynSkill, Execute, Filtered, SkillSource, Skills},
@@ -327,6 +330,7 @@ impl AgentBuilder {
         middleware.push(Arc::new(self.repeat_guard.clone()));
         middleware.push(Arc::new(AnswerCheck));
         middleware.push(Arc::new(self.retry.clone()));
+        middleware.push(Arc::new(AttachmentLimits));
         middleware.extend(self.compaction.clone().map(|compaction| Arc::new(compaction) as _));
         middleware.push(Arc::new(Repair));
         middleware.push(Arc::new(self.approvals));

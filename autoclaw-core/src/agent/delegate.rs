@@ -27,7 +27,7 @@ impl Agent {
         name: &str,
         adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
     ) -> Result<Session> {
-        if cx.session_id().depth() >= MAX_DEPTH {
+        if cx.session_id().as_str().matches("~for-").count() >= MAX_DEPTH {
             return Err(Error::failed(format!(
                 "work was delegated more than {MAX_DEPTH} levels deep"
             )));
@@ -43,7 +43,7 @@ impl Agent {
         let mut agent = adjust(agent);
         agent.approvals.permissions = agent.approvals.permissions.min(cx.call.permissions);
         agent.secrets.also_scrub(&cx.call.secrets);
-        Ok(agent.build()?.open(cx.session_id().children() + &id))
+        Ok(agent.build()?.open(cx.session_id().child(&id)))
     }
 }
 

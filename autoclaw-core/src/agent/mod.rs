@@ -104,10 +104,7 @@ impl Agent {
     /// finishes each. An agent for one tenant finds only that tenant's among them.
     pub async fn interrupted(&self, limit: usize) -> Result<Vec<Session>> {
         let settings = &self.0.settings;
-        // A delegated session goes on when the call that owns it does.
-        let is_ours = |key: &SessionKey| {
-            key.id.depth() == 0 && (settings.base.is_none() || key.tenant == settings.tenant)
-        };
+        let is_ours = |key: &SessionKey| settings.base.is_none() || key.tenant == settings.tenant;
         let mut wanted = limit;
         let keys = loop {
             let mut keys = settings.store.interrupted(wanted).await?;

@@ -204,7 +204,11 @@ impl Driver {
         // lost.
         let unread = std::mem::take(&mut self.session.0.inbox.lock().messages);
         let messages = unread.into_iter().chain([input]).map(Event::User);
-        Ok([Event::TurnStarted { answer }].into_iter().chain(messages).chain(note).collect())
+        Ok([Event::TurnStarted { answer, origin: Default::default(), context: None, parent: None }]
+            .into_iter()
+            .chain(messages)
+            .chain(note)
+            .collect())
     }
 
     fn resumed_turn(&self, start: Start) -> Result<Vec<Event>> {

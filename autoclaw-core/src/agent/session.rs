@@ -139,7 +139,8 @@ impl Session {
         self.0.log.latest().await
     }
 
-    /// The whole log.
+    /// The whole log. Its attachments are references, which the agent's archive can
+    /// [`load`](crate::session::Archive::load).
     pub async fn records(&self) -> Result<Vec<Arc<Record>>> {
         self.0.log.records().await
     }
@@ -155,10 +156,10 @@ impl Session {
 
     /// The session as a transcript, with every known secret taken out wherever it appears.
     pub async fn transcript(&self) -> Result<Transcript> {
-        let (records, agent) = (self.records().await?, &self.0.agent.0);
-        let transcript =
-            Transcript::new(records.iter().map(|record| &record.event), agent.settings.policy()?);
-        transcript.scrubbed(&agent.equipment.secrets)
+        let agent = self.agent();
+        let mut transcript = agent.archive().transcript_of(&self.records().await?).await?;
+        transcript.header.policy = agent.0.settings.policy()?;
+        transcript.scrubbed(agent.secrets())
     }
 
     /// A new session that starts with the first `events` events of this one, or with all of them.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::meter::{Meter, fair_share};
 use crate::{
-    message::{Entry, Handle, Message, Part, json, parse_json, text},
+    message::{Content, Entry, Handle, Message, Part, parse_json, text},
     session::Edit,
 };
 
@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Piece {
     handle: Handle,
     text: String,
-    images: usize,
+    attachments: usize,
     pub(super) tokens: u64,
 }
 
@@ -24,32 +24,23 @@ pub(super) fn pieces(
     entries: &[Entry],
     may_cut: impl Fn(&Entry) -> bool,
 ) -> Vec<Piece> {
-    let piece = |handle, text: String, images| Piece {
+    let piece = |handle, content: &Content| Piece {
         handle,
-        tokens: meter.message(&text, images),
-        text,
-        images,
+        text: content.text().into(),
+        attachments: content.attachments().count(),
+        tokens: meter.content(content),
     };
     let mut pieces = Vec::new();
     for entry in entries {
-        match entry.message() {
-            Message::Results(results) => {
-                pieces.extend(
-                    results.iter().map(|one| piece(one.handle, one.text.clone(), one.images.len())),
-                );
-            }
-            // A summary has no handle, and was made to fit.
-            _ if entry.handle() == Handle::default() || !may_cut(entry) => {}
-            Message::User(input) => {
-                pieces.push(piece(entry.handle(), input.text.clone(), input.images.len()))
-            }
-            Message::Assistant(parts) => {
-                pieces.push(piece(
-                    entry.handle(),
-                    parts.iter().filter_map(Part::as_words).collect(),
-                    0,
-                ));
-            }
+        let is_results = matches!(entry.message(), Message::Results(_));
+        // A summary has no handle, and was made to fit.
+        if !is_results && (entry.handle() == Handle::default() || !may_cut(entry)) {
+            continue;
+        }
+        pieces.extend(entry.contents().map(|(handle, content)| piece(handle, content)));
+        if let Message::Assistant(parts) = entry.message() {
+            let words: String = parts.iter().filter_map(Part::as_words).collect();
+            pieces.push(piece(entry.handle(), &words.into()));
         }
     }
     pieces
@@ -89,8 +80,9 @@ fn shortened(meter: Meter<'_>, arguments: &str, handle: Handle, tokens: u64) -> 
                 false => value.clone(),
             }
         };
-        let fields: Value = whole.iter().map(|(name, value)| (name, start_of(value))).collect();
-        json::sorted(fields).unwrap_or_default().to_string()
+        let mut fields: Value = whole.iter().map(|(name, value)| (name, start_of(value))).collect();
+        fields.sort_all_objects();
+        fields.to_string()
     })
 }
 
@@ -99,13 +91,13 @@ fn shortened(meter: Meter<'_>, arguments: &str, handle: Handle, tokens: u64) -> 
 pub(super) fn within(meter: Meter<'_>, pieces: &[Piece], budget: u64, cap: u64) -> Vec<Edit> {
     let share = fair_share(pieces.iter().map(|piece| piece.tokens), budget).min(cap);
     let cut = |piece: &Piece| {
-        let dropped = match piece.images {
+        let dropped = match piece.attachments {
             0 => String::new(),
-            count => format!("\n[{count} image(s) did not fit in the context window.]"),
+            count => format!("\n[{count} attachment(s) did not fit in the context window.]"),
         };
-        let tokens = share.saturating_sub(meter.message(&dropped, 0));
+        let tokens = share.saturating_sub(meter.message(&dropped));
         let text = head_and_tail(meter, &piece.text, Some(piece.handle), tokens) + &dropped;
-        (meter.message(&text, 0) < piece.tokens)
+        (meter.message(&text) < piece.tokens)
             .then_some(Edit::Replace { handle: piece.handle, text })
     };
     pieces.iter().filter(|piece| piece.tokens > share).filter_map(cut).collect()

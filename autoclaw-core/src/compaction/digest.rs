@@ -1,6 +1,10 @@
 //! Accounts of a history that are made without a model.
 
-use super::{cut, meter::Meter, render::Line};
+use super::{
+    cut,
+    meter::Meter,
+    render::{Line, as_data},
+};
 use crate::message::{Entry, Message, text};
 
 /// Stands in for a summary: what is left of the earlier one, and the start of the latest lines.
@@ -20,10 +24,13 @@ pub(super) fn digest(
     earlier + &latest(meter, lines.iter().map(|line| line.brief(bytes)), budget)
 }
 
-/// The handles of the latest results, which a model's summary cannot know.
+/// The handles of the latest results and attachments, which a model's summary cannot know.
 pub(super) fn index(meter: Meter<'_>, lines: &[Line], budget: u64) -> String {
-    let results = lines.iter().filter(|line| line.is_result);
-    let listed = results.map(|line| format!("{} {}", line.handle, text::excerpt(&line.label, 80)));
+    let results = lines.iter().filter(|line| line.is_result || line.has_attachments);
+    let listed = results.map(|line| {
+        let label = if line.is_result { &line.label } else { "the user's attachments" };
+        format!("{} {}", line.handle, text::excerpt(label, 80))
+    });
     match latest(meter, listed, budget) {
         listed if listed.is_empty() => listed,
         listed => format!("Handles of the latest results:\n{listed}\n\n"),
@@ -40,9 +47,9 @@ pub(super) fn failures(meter: Meter<'_>, unseen: &[Entry], budget: u64) -> Strin
     if failed.is_empty() {
         return String::new();
     }
-    let lines = failed
-        .iter()
-        .map(|one| format!("{} {}: {}", one.handle, one.name, text::excerpt(&one.text, 200)));
+    let lines = failed.iter().map(|one| {
+        format!("{} {}: {}", one.handle, one.name, as_data(&text::excerpt(&one.text(), 200)))
+    });
     format!("{} of your last calls failed:\n{}\n\n", failed.len(), latest(meter, lines, budget))
 }
 

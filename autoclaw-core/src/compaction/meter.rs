@@ -1,14 +1,14 @@
 //! Sizes of the parts of a request, on the same scale as the provider's count of the whole.
 
 use std::sync::{
-    Arc, LazyLock,
+    Arc,
     atomic::{AtomicU64, Ordering},
 };
 
 use super::{Compaction, Limits};
 use crate::{
-    message::{Bulk, Entry, Gauge, Message, Part, Route},
-    session::View,
+    message::{Content, Entry, Message, Part, Route},
+    session::{TokenMeter, View},
 };
 
 /// Counts the tokens in a text. Any `Fn(&str) -> u64` is one.
@@ -41,11 +41,7 @@ impl Counter {
 pub(super) struct Meter<'a> {
     view: &'a View,
     counter: Option<&'a Counter>,
-    gauge: &'a Gauge,
-    /// Makes the built-in estimates of the parts add up to the best figure for the whole.
-    scale: f64,
-    /// The best figure for the whole, unless there is a counter.
-    total: u64,
+    built_in: TokenMeter<'a>,
 }
 
 impl Compaction {
@@ -54,10 +50,8 @@ impl Compaction {
     /// No turn fails on what counts have taught, since a count can be wrong. Where that leaves no
     /// room for the user's message, the meter goes by the text alone, and the server decides.
     pub(super) fn meter<'a>(&'a self, view: &'a View, route: &Route) -> Meter<'a> {
-        static UNTAUGHT: LazyLock<Gauge> = LazyLock::new(Gauge::default);
         let counter = self.counter.as_ref();
-        let taught =
-            Meter { view, counter, gauge: view.gauge(), scale: view.scale(), total: view.tokens() };
+        let taught = Meter { view, counter, built_in: view.meter() };
         let has_room = |window| {
             let limits =
                 Limits::new(self.policy_of(route), window, taught.fixed(), route.max_output);
@@ -66,7 +60,7 @@ impl Compaction {
         if counter.is_some() || view.window_of(route).is_none_or(has_room) {
             return taught;
         }
-        Meter { gauge: &UNTAUGHT, scale: 1.0, total: UNTAUGHT.tokens(view.bulk().1), ..taught }
+        Meter { built_in: taught.built_in.untaught(), ..taught }
     }
 }
 
@@ -78,14 +72,10 @@ pub(super) fn is_current_request(view: &View, entry: &Entry) -> bool {
 }
 
 impl Meter<'_> {
-    fn bulk(&self, bulk: Bulk) -> u64 {
-        (self.gauge.tokens(bulk) as f64 * self.scale).ceil() as u64
-    }
-
     /// The whole next request.
     pub(super) fn total(&self) -> u64 {
-        match (self.counter, self.view.last_count()) {
-            (None, _) => self.total,
+        match (self.counter, self.built_in.last_count()) {
+            (None, _) => self.built_in.total(),
             (Some(_), Some(count)) => {
                 count.tokens + self.entries(&self.view.history()[count.messages..])
             }
@@ -96,10 +86,10 @@ impl Meter<'_> {
     /// The system prompt and tools.
     pub(super) fn fixed(&self) -> u64 {
         let prompt = self.view.prompt();
-        let tool = |tool| self.message(&serde_json::to_string(tool).unwrap_or_default(), 0);
+        let tool = |tool| self.message(&serde_json::to_string(tool).unwrap_or_default());
         match self.counter {
-            None => self.bulk(self.view.bulk().0),
-            Some(_) => self.message(&prompt.system, 0) + prompt.tools.iter().map(tool).sum::<u64>(),
+            None => self.built_in.prompt(),
+            Some(_) => self.message(&prompt.system) + prompt.tools.iter().map(tool).sum::<u64>(),
         }
     }
 
@@ -124,39 +114,41 @@ impl Meter<'_> {
 
     pub(super) fn entries(&self, entries: &[Entry]) -> u64 {
         let Some(Counter(_, key)) = self.counter else {
-            return self.bulk(entries.iter().map(Entry::bulk).sum());
+            return self.built_in.entries(entries);
         };
-        let count = |message: &Message| match message {
-            Message::User(input) => self.message(&input.text, input.images.len()),
-            Message::Results(all) => {
-                all.iter().map(|one| self.message(&one.text, one.images.len())).sum()
-            }
+        let count = |entry: &Entry| match entry.message() {
             Message::Assistant(parts) => {
-                self.message("", 0) + parts.iter().map(|part| self.part(part)).sum::<u64>()
+                self.message("") + parts.iter().map(|part| self.part(part)).sum::<u64>()
             }
+            _ => entry.contents().map(|(_, content)| self.content(content)).sum(),
         };
-        entries.iter().map(|entry| entry.memo(*key, count)).sum()
+        entries.iter().map(|entry| entry.memo(*key, |_| count(entry))).sum()
     }
 
     pub(super) fn part(&self, part: &Part) -> u64 {
         match part {
-            _ if self.counter.is_none() => self.bulk(Bulk::of_part(part)),
+            _ if self.counter.is_none() => self.built_in.part(part),
             Part::Text(text) | Part::Refusal(text) => self.text(text),
             Part::Reasoning(reasoning) => self.text(&reasoning.text),
-            Part::Opaque(_) => self.bulk(Bulk::of_part(part)),
-            Part::Call(call) => self.message(&call.name, 0) + self.text(&call.arguments),
+            Part::Call(call) => self.message(&call.name) + self.text(&call.arguments),
+            _ => self.built_in.part(part),
         }
     }
 
-    /// A message or result, with the markers around it.
-    pub(super) fn message(&self, text: &str, images: usize) -> u64 {
-        self.gauge.tokens(Bulk::framed("", images)) + self.text(text)
+    /// A message or result of text alone, with the markers around it.
+    pub(super) fn message(&self, text: &str) -> u64 {
+        self.built_in.frame(&[]) + self.text(text)
+    }
+
+    /// The same, for one that may have attachments.
+    pub(super) fn content(&self, content: &Content) -> u64 {
+        self.built_in.frame(content) + self.text(&content.text())
     }
 
     pub(super) fn text(&self, text: &str) -> u64 {
         match self.counter {
             Some(Counter(estimator, _)) => estimator.tokens(text).min(1 << 32),
-            None => self.bulk(Bulk::of_text(text)),
+            None => self.built_in.text(text),
         }
     }
 

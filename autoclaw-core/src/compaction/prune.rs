@@ -13,7 +13,7 @@ const PREVIEW_BYTES: usize = 48;
 pub(super) fn plan(meter: Meter<'_>, entries: &[Entry]) -> (Vec<Edit>, u64) {
     let (mut edits, mut saved) = (Vec::new(), 0);
     let mut replace = |handle, before: u64, text: String, edits: &mut Vec<Edit>| {
-        let after = meter.message(&text, 0);
+        let after = meter.message(&text);
         // A stub that saves little is not worth what it hides. This also leaves earlier stubs
         // alone.
         if before > after + after / 2 {
@@ -27,21 +27,21 @@ pub(super) fn plan(meter: Meter<'_>, entries: &[Entry]) -> (Vec<Edit>, u64) {
         match entry.message() {
             Message::Results(results) => {
                 for result in results {
-                    let before = meter.message(&result.text, result.images.len());
-                    replace(result.handle, before, stub(result.handle, &result.text), &mut edits);
+                    let before = meter.content(&result.content);
+                    replace(result.handle, before, stub(result.handle, &result.text()), &mut edits);
                 }
             }
-            Message::User(input) if !input.images.is_empty() => {
-                let text =
-                    format!("{}\n[Images pruned. See recall(handle={})]", input.text, handle.0);
-                replace(handle, meter.message(&input.text, input.images.len()), text, &mut edits);
+            Message::User(input) if input.content.has_attachments() => {
+                let mark = format!("[Attachments pruned. See recall(handle={})]", handle.0);
+                let text = format!("{}\n{mark}", input.text());
+                replace(handle, meter.content(&input.content), text, &mut edits);
             }
             Message::Assistant(parts) if parts.iter().any(Part::is_dispensable) => {
                 let thoughts = parts.iter().filter(|part| part.is_dispensable());
                 reasoning += thoughts.map(|part| meter.part(part)).sum::<u64>();
                 edits.push(Edit::DropReasoning { handle });
             }
-            Message::User(_) | Message::Assistant(_) => {}
+            _ => {}
         }
     }
     (edits, saved + reasoning)

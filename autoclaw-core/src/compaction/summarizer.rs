@@ -48,7 +48,7 @@ impl SummaryJob<'_> {
     pub fn text(&self) -> String {
         let lines = render::lines(self.leaving)
             .into_iter()
-            .map(|line| format!("{}: {}", line.label, line.text));
+            .map(|line| format!("{}: {}", line.label, line.marked(&line.text)));
         self.earlier().map(Into::into).into_iter().chain(lines).collect::<Vec<_>>().join("\n")
     }
 
@@ -96,7 +96,7 @@ impl SummaryJob<'_> {
                 .total()
                 .saturating_sub(self.meter.entries(&history[keep.min(history.len())..]))
         });
-        prefix.unwrap_or(0) + self.meter.message(&aside.instruction, 0)
+        prefix.unwrap_or(0) + self.meter.message(&aside.instruction)
     }
 
     fn earlier(&self) -> Option<&str> {
@@ -161,9 +161,8 @@ async fn in_chunks(job: &SummaryJob<'_>) -> Result<String> {
 
     let (mut chunks, mut size) = (Vec::<String>::new(), u64::MAX);
     for line in lines {
-        let line =
-            cut::head_and_tail(meter, &format!("{}: {}", line.label, line.text), None, share)
-                + "\n";
+        let whole = format!("{}: {}", line.label, line.marked(&line.text));
+        let line = cut::head_and_tail(meter, &whole, None, share) + "\n";
         let tokens = meter.text(&line);
         match chunks.last_mut() {
             Some(chunk) if size + tokens <= chunk_size => chunk.push_str(&line),

@@ -58,11 +58,12 @@ impl Turn {
         if !given.iter().map(Arc::as_ptr).eq(offer.given.iter().map(Arc::as_ptr)) {
             *offer = offer.with(agent, given);
         }
-        if !Arc::ptr_eq(view.prompt(), &offer.prompt) && *view.prompt() != offer.prompt {
+        let logged = view.logged_prompt();
+        if !Arc::ptr_eq(logged, &offer.prompt) && *logged != offer.prompt {
             return Some(Event::Prompt(offer.prompt.clone()));
         }
         // From here on, comparing them takes no time.
-        offer.prompt = view.prompt().clone();
+        offer.prompt = logged.clone();
         None
     }
 }

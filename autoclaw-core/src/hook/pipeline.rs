@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::{Live, NextCall, SkillCall, Turn, call::Trail, interview::Interview};
 use crate::{
-    error::{Error, Result},
+    error::{Code, Error, Result},
     session::{CallResult, Event, PendingCall, Timing},
     skill::{CallScope, Context, Effect, Permissions, outcome_unknown},
     state::State,
@@ -32,7 +32,7 @@ impl Turn {
         let open: Vec<_> = self.view().pending_calls().cloned().collect();
         let reads = |call: &PendingCall| self.effect_of(call) == Effect::ReadOnly;
         for batch in open.chunk_by(|a, b| reads(a) && reads(b)).collect::<Vec<_>>() {
-            let calls: Vec<_> = batch.iter().map(|call| self.run_call(call)).collect();
+            let calls: Vec<_> = batch.iter().map(|call| self.run_and_store(call)).collect();
             // Results are logged after the batch, so that all of its calls read the same state.
             let finished: Vec<_> = stream::iter(calls).buffered(SIDE_BY_SIDE).collect().await;
             // Cancellation can come from another thread at any moment, and is what ended these
@@ -40,7 +40,7 @@ impl Turn {
             let (cancelled, mut waiting) = (self.cancellation().is_cancelled(), false);
             for mut call in finished {
                 if let Some(stale) = call.as_ref().and_then(|call| self.if_stale(call)) {
-                    call = self.run_call(&stale).await;
+                    call = self.run_and_store(&stale).await;
                 }
                 match call {
                     Some(call) if !cancelled || call.result.result.is_ok() => {
@@ -92,6 +92,19 @@ impl Turn {
     fn doubt(&self, call: &PendingCall) -> Option<Error> {
         let in_doubt = call.started && self.effect_of(call) == Effect::SideEffects;
         in_doubt.then(|| outcome_unknown(&call.call.name, "was interrupted"))
+    }
+
+    /// Runs a call, and stores its attachments at once, so that a long batch does not hold them all.
+    async fn run_and_store(&self, open: &PendingCall) -> Option<Finished> {
+        let mut finished = self.run_call(open).await?;
+        // After any other failure the bytes stay, and are stored with the result.
+        if let Ok(output) = &mut finished.result.result
+            && let Err(error) = self.journal().store_attachments(output).await
+            && error.code() == Code::NotFound
+        {
+            finished.result.result = Err(Error::ran_but(error.message()));
+        }
+        Some(finished)
     }
 
     /// `None` if the call is waiting for a person.

@@ -129,7 +129,10 @@ impl Turn {
             if is_step && std::mem::take(&mut self.0.attempt.lock().shown) {
                 self.show(|| Live::Restart);
             }
-            let request = Request::from_view(&self.view(), aside.as_ref());
+            let mut request = Request::from_view(&self.view(), aside.as_ref());
+            if self.view().has_attachments() {
+                request.history = self.journal().log.with_bytes(&request.history).await?;
+            }
             started = Instant::now();
             let mut sink = |delta: Delta<'_>| {
                 if !matches!(delta, Delta::Usage(_)) {
@@ -166,8 +169,11 @@ impl Turn {
                 self.log_timed(Event::Aside { request, model, response }, timing).await?;
             }
             (Err(error), aside) => {
-                self.log_timed(Event::RequestFailed { error: error.clone(), aside }, timing)
-                    .await?;
+                self.log_timed(
+                    Event::RequestFailed { error: error.clone(), aside, partial: None },
+                    timing,
+                )
+                .await?;
             }
         }
         result

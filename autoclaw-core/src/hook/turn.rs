@@ -148,7 +148,7 @@ impl Turn {
             write(&state)?;
             state.writes_over(self.state().committed())?
         };
-        self.log(Event::State { writes }).await
+        self.log(Event::state(writes)).await
     }
 
     /// Logs an event of your own, which no model sees.

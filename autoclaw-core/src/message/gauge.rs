@@ -12,12 +12,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Message, Part, Prompt, Seal,
+    Block, Content, Message, Part, Prompt, Seal,
     units::{self, WORDS},
 };
 
 const CLASSES: usize = 6;
 const FRAMES: usize = 4;
+/// Images, and the pages of documents.
 const IMAGES: usize = 5;
 
 /// Tokens for one unit of each class before anything is learnt, and how unsure each figure is.
@@ -26,18 +27,18 @@ const DOUBT: [f64; CLASSES] = [0.15, 0.25, 0.35, 0.3, 5.0, 600.0];
 
 /// How much some content holds, by the classes that tokenizers treat differently.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bulk([u64; CLASSES]);
+pub(crate) struct Bulk([u64; CLASSES]);
 
 impl Bulk {
     /// The bulk of plain text.
-    pub fn of_text(text: &str) -> Self {
+    pub(crate) fn of_text(text: &str) -> Self {
         let mut counts = [0; CLASSES];
         counts[..FRAMES].copy_from_slice(&units::count(text));
         Self(counts)
     }
 
     /// The bulk of a system prompt and tools.
-    pub fn of_prompt(prompt: &Prompt) -> Self {
+    pub(crate) fn of_prompt(prompt: &Prompt) -> Self {
         let tools = prompt.tools.iter().map(|tool| {
             let schema = Self::of_text(&tool.parameters.to_string());
             Self::framed(&tool.name, 0) + Self::framed(&tool.description, 0) + schema
@@ -47,14 +48,18 @@ impl Bulk {
 
     pub(super) fn of_message(message: &Message) -> Self {
         match message {
-            Message::User(input) => Self::framed(&input.text, input.images.len()),
+            Message::User(input) => Self::of_content(&input.content),
             Message::Results(results) => {
-                results.iter().map(|result| Self::framed(&result.text, result.images.len())).sum()
+                results.iter().map(|result| Self::of_content(&result.content)).sum()
             }
             Message::Assistant(parts) => {
                 Self::framed("", 0) + parts.iter().map(Self::of_part).sum()
             }
         }
+    }
+
+    fn of_content(content: &Content) -> Self {
+        Self::framed(&content.text(), content.iter().map(Block::pictures).sum())
     }
 
     pub(crate) fn of_part(part: &Part) -> Self {
@@ -79,9 +84,9 @@ impl Bulk {
     }
 
     /// Text and images inside the markers that a chat template puts around a message.
-    pub(crate) fn framed(text: &str, images: usize) -> Self {
+    pub(crate) fn framed(text: &str, images: u64) -> Self {
         let mut bulk = Self::of_text(text);
-        (bulk.0[FRAMES], bulk.0[IMAGES]) = (1, images as u64);
+        (bulk.0[FRAMES], bulk.0[IMAGES]) = (1, images);
         bulk
     }
 }
@@ -115,7 +120,7 @@ impl Sum for Bulk {
 
 /// Turns [`Bulk`] into tokens, and learns from every count that a provider reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gauge {
+pub(crate) struct Gauge {
     costs: [f64; CLASSES],
     covariance: [[f64; CLASSES]; CLASSES],
     /// What each image costs beyond anything that can be learnt as a rule.
@@ -135,7 +140,7 @@ impl Default for Gauge {
 
 impl Gauge {
     /// The estimated tokens in `bulk`.
-    pub fn tokens(&self, bulk: Bulk) -> u64 {
+    pub(crate) fn tokens(&self, bulk: Bulk) -> u64 {
         dot(&self.costs, &bulk.0.map(|count| count as f64)).ceil() as u64
             + self.image_surcharge * bulk.images()
     }

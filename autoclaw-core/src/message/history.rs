@@ -7,7 +7,32 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bulk, Message};
+use super::{Blob, Block, Bulk, Content, Input, Part, ToolResult};
+
+/// One message of a conversation, as a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// From the user, or a note from the application in the user's role.
+    User(Input),
+    /// From the model.
+    Assistant(Vec<Part>),
+    /// One result for each call of the message before, in the same order.
+    Results(Vec<ToolResult>),
+}
+
+impl Message {
+    /// The blobs of its attachments.
+    pub(crate) fn blobs_mut(&mut self) -> Vec<&mut Blob> {
+        let contents: Vec<&mut Content> = match self {
+            Self::User(input) => vec![&mut input.content],
+            Self::Assistant(_) => Vec::new(),
+            Self::Results(results) => results.iter_mut().map(|one| &mut one.content).collect(),
+        };
+        contents.into_iter().flat_map(Content::blocks_mut).filter_map(Block::blob_mut).collect()
+    }
+}
 
 /// The number of a message or result in its session, counted from 1 and shown as `#7`.
 ///
@@ -73,6 +98,9 @@ struct Shared {
     message: Message,
     #[serde(skip)]
     bulk: OnceLock<Bulk>,
+    /// The same entry with the bytes of its attachments, once a request has needed them.
+    #[serde(skip)]
+    loaded: OnceLock<Entry>,
     #[serde(skip)]
     memos: OnceLock<Box<Memo>>,
 }
@@ -85,7 +113,13 @@ struct Memo {
 
 impl Entry {
     pub(crate) fn new(handle: Handle, message: Message) -> Self {
-        Self(Arc::new(Shared { handle, message, bulk: OnceLock::new(), memos: OnceLock::new() }))
+        Self(Arc::new(Shared {
+            handle,
+            message,
+            bulk: OnceLock::new(),
+            loaded: OnceLock::new(),
+            memos: OnceLock::new(),
+        }))
     }
 
     /// The message.
@@ -98,13 +132,27 @@ impl Entry {
         self.0.handle
     }
 
+    /// The content of a user's message or of each result, with its handle. A reply has none.
+    pub fn contents(&self) -> impl Iterator<Item = (Handle, &Content)> {
+        let (message, results) = match self.message() {
+            Message::User(input) => (Some((self.handle(), &input.content)), &[][..]),
+            Message::Assistant(_) => (None, &[][..]),
+            Message::Results(results) => (None, &results[..]),
+        };
+        message.into_iter().chain(results.iter().map(|result| (result.handle, &result.content)))
+    }
+
+    pub(crate) fn loaded(&self) -> &OnceLock<Self> {
+        &self.0.loaded
+    }
+
     /// Whether both are the very same entry, rather than equal ones.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// How much the message holds.
-    pub fn bulk(&self) -> Bulk {
+    pub(crate) fn bulk(&self) -> Bulk {
         *self.0.bulk.get_or_init(|| Bulk::of_message(self.message()))
     }
 

@@ -35,6 +35,18 @@ pub(crate) fn sorted(mut value: Value) -> Result<Value> {
     Ok(value)
 }
 
+/// Whether [`sorted`] would return `value` as it is.
+pub(crate) fn is_sorted(value: &Value) -> bool {
+    fn in_order(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().all(in_order),
+            Value::Object(map) => map.keys().is_sorted() && map.values().all(in_order),
+            _ => true,
+        }
+    }
+    !deeper_than(value, MAX_DEPTH) && in_order(value)
+}
+
 fn deeper_than(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|v| deeper_than(v, levels - 1)),

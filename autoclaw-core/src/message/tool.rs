@@ -1,9 +1,9 @@
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Handle, Image};
+use super::{Content, Handle};
 use crate::error::Error;
 
 /// The fixed start of every request: the system prompt and the tools.
@@ -105,12 +105,41 @@ pub struct ToolResult {
     pub id: String,
     /// The skill's name.
     pub name: String,
-    /// The output, or the error as JSON.
-    pub text: String,
-    /// The images of the output.
-    pub images: Vec<Image>,
+    /// The output with its attachments, or the error as JSON.
+    pub content: Content,
     /// Whether the call failed.
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The result of `call`, for a request that you build yourself.
+    ///
+    /// ```
+    /// use autoclaw_core::message::{ToolCall, ToolResult};
+    ///
+    /// let call = ToolCall { id: "call_1".into(), ..ToolCall::new("tide", "{}") };
+    /// assert_eq!(ToolResult::new(&call, "High at six.").id, "call_1");
+    /// assert!(ToolResult::error(&call, "No such port.").is_error);
+    /// ```
+    pub fn new(call: &ToolCall, content: impl Into<Content>) -> Self {
+        Self {
+            handle: Handle::default(),
+            id: call.id.clone(),
+            name: call.name.clone(),
+            content: content.into(),
+            is_error: false,
+        }
+    }
+
+    /// The same, for a call that failed.
+    pub fn error(call: &ToolCall, content: impl Into<Content>) -> Self {
+        Self { is_error: true, ..Self::new(call, content) }
+    }
+
+    /// Its words.
+    pub fn text(&self) -> Cow<'_, str> {
+        self.content.text()
+    }
 }
 
 /// A model, and the settings that shape what it is sent.

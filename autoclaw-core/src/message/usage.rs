@@ -1,4 +1,4 @@
-use std::{fmt, ops::AddAssign};
+use std::{collections::BTreeMap, fmt, ops::AddAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -119,5 +119,37 @@ impl TryFrom<f64> for Cost {
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "${}", self.dollars())
+    }
+}
+
+/// [`Usage`] for each `PROVIDER/NAME`, since each model has its own prices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct UsageByModel(BTreeMap<String, Usage>);
+
+impl UsageByModel {
+    /// What the requests to `model` used.
+    pub fn of(&self, model: &str) -> Usage {
+        self.0.get(model).copied().unwrap_or_default()
+    }
+
+    /// Each model that used anything, in order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Usage)> {
+        self.0.iter().map(|(model, usage)| (model.as_str(), *usage))
+    }
+
+    /// All of them together.
+    pub fn total(&self) -> Usage {
+        let mut total = Usage::default();
+        for usage in self.0.values() {
+            total += *usage;
+        }
+        total
+    }
+
+    pub(crate) fn add(&mut self, model: &str, usage: Usage) {
+        if usage != Usage::default() {
+            *self.0.entry(model.into()).or_default() += usage;
+        }
     }
 }

@@ -46,8 +46,8 @@ impl Middleware for Approvals {
         mut call: SkillCall,
         next: NextCall<'_>,
     ) -> Result<Output> {
-        call.restrict(self.permissions);
-        let is_marked = call.permissions().must_ask(call.skill().definition())?;
+        call.restrict(self.permissions.min(turn.view().permissions()));
+        let is_marked = call.skill().definition().needs_approval(call.permissions())?;
         if !call.is_verbatim() {
             placeholders::refuse(call.skill(), call.arguments(), &turn.secrets())?;
         }
@@ -117,7 +117,7 @@ async fn verdict(
     };
     let verdict = answer.unwrap_or_else(|error| Verdict::Deny { reason: error.message().into() });
     if verdict != Verdict::Later {
-        turn.log(Event::ApprovalAnswered { call: handle, verdict: verdict.clone() }).await?;
+        turn.log(Event::approval_answered(handle, verdict.clone())).await?;
     }
     Ok(verdict)
 }

@@ -47,11 +47,7 @@ impl Middleware for Fallback {
             }
             match (next.run(call.clone()).await, self.0.get(position)) {
                 (Err(error), Some(model)) if is_unavailable(&error) => {
-                    turn.log(Event::FellBack {
-                        to: model.id().into(),
-                        because: error.code().clone(),
-                    })
-                    .await?;
+                    turn.log(Event::fell_back(model.id(), error.code().clone())).await?;
                     position += 1;
                 }
                 (result, _) => return result,

@@ -2,6 +2,7 @@
 
 mod answer;
 mod approval;
+mod attachments;
 mod budget;
 mod fallback;
 pub(crate) mod placeholders;
@@ -12,6 +13,8 @@ mod retry;
 
 pub(crate) use answer::{AnswerCheck, read_answer};
 pub(crate) use approval::Approvals;
+pub use attachments::ATTACHMENT_BYTES;
+pub(crate) use attachments::AttachmentLimits;
 pub use budget::Budget;
 pub(crate) use fallback::Fallback;
 pub use quota::Quota;

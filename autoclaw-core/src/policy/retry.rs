@@ -75,7 +75,7 @@ impl Middleware for Retry {
             };
             attempt += 1;
             let Some(wait) = self.wait(&error, attempt) else { return Err(error) };
-            turn.log(Event::Retrying { attempt }).await?;
+            turn.log(Event::retrying(attempt)).await?;
             tokio::time::sleep(wait).await;
         }
     }

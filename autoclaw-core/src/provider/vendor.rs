@@ -49,6 +49,7 @@ pub(super) struct Quirks {
     /// The inference server that users run themselves, which can be asked about its model.
     pub(super) server: Option<Server>,
     pub(super) no_images: bool,
+    pub(super) no_documents: bool,
     /// It has `json_object` but not `json_schema`.
     pub(super) no_json_schema: bool,
     /// It rejects `stream_options`, and reports usage unasked.
@@ -79,16 +80,21 @@ static BUILT_IN: LazyLock<Vec<Vendor>> = LazyLock::new(|| {
             .url_variable(format!("{variables}_BASE_URL"))
     };
     let plain = Quirks::default();
-    let served = |server| Quirks { server: Some(server), ..plain };
+    let no_documents = Quirks { no_documents: true, ..plain };
+    let served = |server| Quirks { server: Some(server), ..no_documents };
     let deepseek = Quirks {
         no_images: true,
         no_json_schema: true,
         demands_reasoning: true,
         thinking_switch: true,
-        ..plain
+        ..no_documents
     };
-    let zhipu =
-        Quirks { no_json_schema: true, no_tool_choice: true, thinking_switch: true, ..plain };
+    let zhipu = Quirks {
+        no_json_schema: true,
+        no_tool_choice: true,
+        thinking_switch: true,
+        ..no_documents
+    };
     let mistral = Quirks { mistral: true, no_stream_options: true, ..plain };
     vec![
         row("openai", Protocol::Chat, "https://api.openai.com/v1", "OPENAI", plain),
@@ -108,7 +114,7 @@ static BUILT_IN: LazyLock<Vec<Vendor>> = LazyLock::new(|| {
         row("deepseek", Protocol::Chat, "https://api.deepseek.com", "DEEPSEEK", deepseek),
         row("zhipu", Protocol::Chat, "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI", zhipu),
         row("openrouter", Protocol::Chat, "https://openrouter.ai/api/v1", "OPENROUTER", plain),
-        row("groq", Protocol::Chat, "https://api.groq.com/openai/v1", "GROQ", plain),
+        row("groq", Protocol::Chat, "https://api.groq.com/openai/v1", "GROQ", no_documents),
         row("mistral", Protocol::Chat, "https://api.mistral.ai/v1", "MISTRAL", mistral),
         row("vllm", Protocol::Chat, "http://127.0.0.1:8000/v1", "VLLM", served(Server::Vllm)),
         row(
@@ -151,6 +157,7 @@ impl Vendor {
             url_variable: None,
             quirks: Quirks {
                 server: (protocol == Protocol::Ollama).then_some(Server::Ollama),
+                no_documents: protocol == Protocol::Ollama,
                 ..Quirks::default()
             },
         }

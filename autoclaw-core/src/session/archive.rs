@@ -1,9 +1,10 @@
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Event, Log, Record, Store, Transcript, View};
+use super::{Event, Log, Record, Store, Transcript, View, store};
 use crate::{
     error::{Code, Error, Result},
-    state::{Redactions, SessionId, SessionKey, Tenant},
+    message::{Blob, Bytes},
+    state::{SessionId, SessionKey, Tenant},
 };
 
 /// One tenant's stored sessions, for everything but running them.
@@ -30,7 +31,7 @@ impl Archive {
         Some(log.latest().await?).filter(|view| !view.is_empty()).ok_or_else(|| unknown(&log.key))
     }
 
-    /// A session's whole log.
+    /// A session's whole log. Its attachments are references, which [`load`](Self::load) reads.
     pub async fn records(&self, id: impl Into<SessionId>) -> Result<Vec<Arc<Record>>> {
         let log = self.log(id);
         Some(log.records().await?)
@@ -41,21 +42,44 @@ impl Archive {
     /// A session as a transcript. `Session::transcript` adds the agent's policy, and scrubs its
     /// secrets from the system prompt and the model's own words too.
     pub async fn export(&self, id: impl Into<SessionId>) -> Result<Transcript> {
-        Ok(Transcript::new(
-            self.records(id).await?.iter().map(|record| &record.event),
-            serde_json::Value::Null,
-        ))
+        self.transcript_of(&self.records(id).await?).await
+    }
+
+    pub(crate) async fn transcript_of(&self, records: &[Arc<Record>]) -> Result<Transcript> {
+        let mut transcript = Transcript::new(records.iter().map(|record| &record.event));
+        let mut loaded = BTreeMap::new();
+        let blobs: Vec<_> = transcript.events.iter_mut().flat_map(Event::blobs_mut).collect();
+        for blob in blobs {
+            let known = loaded.get(blob.id()).unwrap_or(&*blob);
+            *blob = store::load(&*self.store, &self.tenant, known).await?;
+            loaded.insert(blob.id().clone(), blob.clone());
+        }
+        Ok(transcript)
+    }
+
+    /// The bytes of an image or a document in one of the tenant's logs.
+    pub async fn load(&self, blob: &Blob) -> Result<Bytes> {
+        let loaded = store::load(&*self.store, &self.tenant, blob).await?;
+        loaded.bytes().cloned().ok_or_else(|| store::absent(blob))
+    }
+
+    /// The sessions to which the calls of `id` have delegated, in order of id.
+    pub async fn children(&self, id: impl Into<SessionId>) -> Result<Vec<SessionId>> {
+        let mut children = self.store.children(&self.log(id).key.checked()?).await?;
+        children.sort();
+        Ok(children)
     }
 
     /// Makes the new session `id` from a transcript.
     pub async fn import(&self, transcript: &Transcript, id: impl Into<SessionId>) -> Result<()> {
         View::of(&transcript.events)?;
         let writer = fastrand::u32(..);
-        let record = |(event, seq): (&Event, _)| {
-            let (event, redactions) = (event.clone(), Redactions::default());
-            Arc::new(Record { seq, at: 0, writer, timing: None, event, redactions })
+        let record = |(seq, event): (u64, &Event)| {
+            let mut record = Record::new(seq, event.clone());
+            record.writer = writer;
+            Arc::new(record)
         };
-        self.create(id, transcript.events.iter().zip(0..).map(record).collect()).await
+        self.create(id, (0..).zip(&transcript.events).map(record).collect()).await
     }
 
     /// Makes the new session `to` from the first `events` events of `from`, or from all of them.
@@ -90,11 +114,10 @@ impl Archive {
     }
 
     pub(crate) async fn remove(&self, key: &SessionKey) -> Result<()> {
-        let (lease, start) = (self.store.lease(key).await?, SessionId::from(key.id.children()));
-        let is_child = |id: &SessionId| id.as_str().starts_with(start.as_str());
-        while let Some(child) = self.list(Some(&start), 1).await?.pop().filter(is_child) {
-            let lease = self.store.lease(&SessionKey::new(&self.tenant, child)).await?;
-            lease.delete().await.and(lease.release().await)?;
+        let lease = self.store.lease(key).await?;
+        // Children go first, so that an interruption leaves none that nothing leads to.
+        for child in self.store.children(key).await? {
+            Box::pin(self.remove(&SessionKey::new(&self.tenant, child))).await?;
         }
         lease.delete().await?;
         lease.release().await
@@ -102,24 +125,29 @@ impl Archive {
 
     async fn create(&self, id: impl Into<SessionId>, mut records: Vec<Arc<Record>>) -> Result<()> {
         let key = self.log(id).key.checked()?;
+        let mut blobs = Vec::new();
+        for record in &mut records {
+            let event = &mut Arc::make_mut(record).event;
+            blobs.extend(event.detach());
+            // A copy works for nobody, and outlives its original's parent.
+            if let Event::TurnStarted { parent, .. } = event {
+                *parent = None;
+            }
+        }
         // A copy of a turn that was under way must not look like one that a crash interrupted, or a
         // worker would run its calls a second time unasked.
         if let Some(last) = records.last().filter(|_| Record::leave_running(&records) == Some(true))
         {
-            records.push(Arc::new(Record {
-                seq: last.seq + 1,
-                timing: None,
-                event: Event::TurnPaused,
-                redactions: Redactions::default(),
-                ..**last
-            }));
+            let mut paused = Record::new(last.seq + 1, Event::TurnPaused);
+            paused.at = last.at;
+            paused.writer = last.writer;
+            records.push(Arc::new(paused));
         }
         let lease = self.store.lease(&key).await?;
-        let created = match self.store.read(&key, 0..1).await?.is_empty() {
-            true => lease.append(&records).await,
-            false => {
-                Err(Error::new(Code::InvalidInput, format!("session `{}` exists already", key.id)))
-            }
+        let created = if self.store.read(&key, 0..1).await?.is_empty() {
+            lease.append(&records, &blobs).await
+        } else {
+            Err(Error::new(Code::InvalidInput, format!("session `{}` exists already", key.id)))
         };
         lease.release().await.and(created)
     }

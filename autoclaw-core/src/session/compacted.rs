@@ -16,17 +16,26 @@ pub struct Compacted {
     /// Changes to the messages that stay.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
+    /// Whether the SDK's own middleware made it. A replay applies such a change as it was recorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stock: bool,
 }
 
 impl Compacted {
     /// A compaction that only edits messages.
     pub fn edits(method: Method, edits: Vec<Edit>) -> Self {
-        Self { method, summary: None, edits }
+        Self { method, summary: None, edits, stock: false }
     }
 
     /// A compaction that replaces the start of the history.
     pub fn summary(method: Method, summary: Summary) -> Self {
-        Self { method, summary: Some(summary), edits: Vec::new() }
+        Self { method, summary: Some(summary), edits: Vec::new(), stock: false }
+    }
+
+    /// Marks it as [`stock`](Self::stock).
+    #[must_use]
+    pub fn into_stock(self) -> Self {
+        Self { stock: true, ..self }
     }
 }
 
@@ -43,8 +52,10 @@ pub enum Method {
     Summary,
     /// The older messages were listed in a digest, because no usable summary came.
     Digest,
-    /// Reasoning or images that the provider rejected were taken out.
+    /// Reasoning or attachments that the provider rejected were taken out.
     Mend,
+    /// Attachments that a request cannot carry were left out.
+    LeaveOut,
 }
 
 /// The message that stands in for the start of a history.
@@ -64,7 +75,7 @@ pub struct Summary {
 #[serde(tag = "edit", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Edit {
-    /// Replaces the text of a message or result, and drops its images.
+    /// Replaces the text of a message or result, and drops its attachments.
     Replace {
         /// Which one.
         handle: Handle,
@@ -85,17 +96,17 @@ pub enum Edit {
         /// The new arguments, as a JSON object.
         arguments: String,
     },
-    /// Drops some of the images of a message or result.
-    LeaveOutImages {
+    /// Drops some of the attachments of a message or result.
+    LeaveOut {
         /// Which one.
         handle: Handle,
-        /// Which of its images, from 0.
+        /// Which of its attachments, from 0.
         positions: Vec<usize>,
         /// What is added to its text.
         note: String,
     },
-    /// Undoes the last `LeaveOutImages` of a message or result, unless the model has replied since.
-    RestoreImages {
+    /// Undoes the last `LeaveOut` of a message or result, unless the model has replied since.
+    Restore {
         /// Which one.
         handle: Handle,
     },
@@ -108,8 +119,8 @@ impl Edit {
             Self::Replace { handle, .. }
             | Self::DropReasoning { handle }
             | Self::ShortenCall { handle, .. }
-            | Self::LeaveOutImages { handle, .. }
-            | Self::RestoreImages { handle } => *handle,
+            | Self::LeaveOut { handle, .. }
+            | Self::Restore { handle } => *handle,
         }
     }
 }

@@ -1,65 +1,31 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Compacted;
+use super::{CallResult, Compacted, Origin, Outcome};
 use crate::{
     error::{Code, Error},
     human::{Answer, Approval, Question, Verdict},
-    message::{Handle, Input, Note, Output, Prompt, Response, Route, json},
-    state::{Redactions, Values},
+    message::{Handle, Input, Note, Prompt, Response, Route, Usage},
+    state::{Patches, Permissions, SessionId, Values},
 };
 
-/// An [`Event`] in its place in the log. Clock values live here, and nowhere in the event.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    /// The position in the log, from 0.
-    pub seq: u64,
-    /// When it was logged, in milliseconds since 1970.
-    pub at: u64,
-    /// A random number that all records written under one lease share. It tells a log from another
-    /// that had the same id before a deletion.
-    pub writer: u32,
-    /// How long the request or call took.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timing: Option<Timing>,
-    /// What happened.
-    pub event: Event,
-    /// Where secrets were taken out of the event.
-    #[serde(default, skip_serializing_if = "Redactions::is_empty")]
-    pub redactions: Redactions,
-}
-
-impl Record {
-    /// Whether a turn is running after `records`, or `None` if they do not change that.
-    pub fn leave_running(records: &[Arc<Self>]) -> Option<bool> {
-        records.iter().rev().find_map(|record| match record.event {
-            Event::TurnStarted { .. } | Event::TurnResumed => Some(true),
-            Event::TurnPaused | Event::TurnEnded { .. } | Event::TurnFailed { .. } => Some(false),
-            _ => None,
-        })
-    }
-}
-
-/// How long a request or a call took.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Timing {
-    /// Microseconds from start to end.
-    pub total_us: u64,
-    /// Microseconds until the first output, for a streamed request.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub first_token_us: Option<u64>,
-}
-
-impl Timing {
-    pub(crate) fn new(total: Duration, first_token: Option<Duration>) -> Self {
-        let micros = |time: Duration| u64::try_from(time.as_micros()).unwrap_or(u64::MAX);
-        Self { total_us: micros(total), first_token_us: first_token.map(micros) }
-    }
-}
-
 /// One thing that happened in a session.
+///
+/// Later versions add variants and fields, so match with `..` and a last arm for the rest.
+///
+/// ```
+/// use autoclaw_core::session::Event;
+///
+/// fn describe(event: &Event) -> Option<String> {
+///     match event {
+///         Event::User(input) => Some(format!("the user said: {}", input.text())),
+///         Event::TurnEnded { outcome, .. } => Some(format!("the turn ended: {outcome:?}")),
+///         _ => None,
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -68,11 +34,33 @@ pub enum Event {
     Prompt(Arc<Prompt>),
     /// The model from here on. Logged only when it changes.
     Route(Route),
+    /// These deferred skills are in every request from here on.
+    #[non_exhaustive]
+    SkillsLoaded {
+        /// Their names.
+        names: Vec<String>,
+    },
+    /// The most that calls may do from here on, whichever agent runs them.
+    #[non_exhaustive]
+    Permissions {
+        /// That limit.
+        limit: Permissions,
+    },
     /// A turn begins.
+    #[non_exhaustive]
     TurnStarted {
         /// The schema of the typed answer that the turn must give.
         #[serde(skip_serializing_if = "Option::is_none")]
         answer: Option<Arc<Value>>,
+        /// Who or what started it.
+        #[serde(default, skip_serializing_if = "Origin::is_user")]
+        origin: Origin,
+        /// What the application says about it, such as who is asking. No model sees this.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        context: Option<Arc<Value>>,
+        /// The session whose call this one works for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<SessionId>,
     },
     /// The turn is put aside until a person has replied.
     TurnPaused,
@@ -85,6 +73,7 @@ pub enum Event {
     /// The model's reply to a step's request.
     Reply(Response),
     /// A request beside the conversation, such as for a summary, and its reply.
+    #[non_exhaustive]
     Aside {
         /// What was asked.
         #[serde(flatten)]
@@ -94,20 +83,26 @@ pub enum Event {
         /// Its reply. Calls in it are never run.
         response: Response,
     },
-    /// A request to a model failed.
+    /// A request to a model failed, or was cancelled.
+    #[non_exhaustive]
     RequestFailed {
         /// Why.
         error: Error,
         /// The request, if it was an aside.
         #[serde(skip_serializing_if = "Option::is_none")]
         aside: Option<Aside>,
+        /// What had come of it by then, if it cost anything.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        partial: Option<Box<PartialReply>>,
     },
     /// The failed request is about to be sent again.
+    #[non_exhaustive]
     Retrying {
         /// 1 for the first retry.
         attempt: u32,
     },
     /// The request goes to the next model of the fallback chain.
+    #[non_exhaustive]
     FellBack {
         /// That model.
         to: String,
@@ -117,6 +112,7 @@ pub enum Event {
     /// A call waits for a person.
     ApprovalAsked(Approval),
     /// The person decided.
+    #[non_exhaustive]
     ApprovalAnswered {
         /// The call.
         call: Handle,
@@ -126,6 +122,7 @@ pub enum Event {
     /// A running skill asked a person.
     QuestionAsked(Question),
     /// The person answered the call's last question.
+    #[non_exhaustive]
     QuestionAnswered {
         /// The call.
         call: Handle,
@@ -133,6 +130,7 @@ pub enum Event {
         answer: Answer,
     },
     /// A call with side effects is about to run. Without a result, its outcome is unknown.
+    #[non_exhaustive]
     CallStarted {
         /// The call.
         call: Handle,
@@ -140,13 +138,19 @@ pub enum Event {
     /// A call ended.
     Result(CallResult),
     /// The application or middleware changed the state.
+    #[non_exhaustive]
     State {
-        /// The new values.
+        /// The new values that are logged whole.
+        #[serde(default, skip_serializing_if = "Values::is_empty")]
         writes: Values,
+        /// The changes to large values.
+        #[serde(default, skip_serializing_if = "Patches::is_empty")]
+        patches: Patches,
     },
     /// The history that the model sees was made smaller.
     Compacted(Compacted),
     /// An overflow error showed how large a model's window is.
+    #[non_exhaustive]
     WindowLearned {
         /// The model.
         model: String,
@@ -157,6 +161,7 @@ pub enum Event {
         guessed: bool,
     },
     /// The model's next reply is the last of this turn.
+    #[non_exhaustive]
     Concluding {
         /// The kind of the note that told the model so.
         by: String,
@@ -164,16 +169,19 @@ pub enum Event {
         outcome: Outcome,
     },
     /// The turn ended with a reply.
+    #[non_exhaustive]
     TurnEnded {
         /// How.
         outcome: Outcome,
     },
     /// The turn ended with an error.
+    #[non_exhaustive]
     TurnFailed {
         /// The error.
         error: Error,
     },
     /// An application's own event. A model never sees it.
+    #[non_exhaustive]
     Custom {
         /// What sort of event it is.
         name: String,
@@ -183,6 +191,35 @@ pub enum Event {
 }
 
 impl Event {
+    /// For middleware that is about to send a request again. `attempt` is 1 for the first retry.
+    pub fn retrying(attempt: u32) -> Self {
+        Self::Retrying { attempt }
+    }
+
+    /// For middleware that sends a request on to the model `to`.
+    pub fn fell_back(to: impl Into<String>, because: Code) -> Self {
+        Self::FellBack { to: to.into(), because }
+    }
+
+    /// For middleware that has learnt, or only `guessed`, the window of `model`.
+    pub fn window_learned(model: impl Into<String>, tokens: u64, guessed: bool) -> Self {
+        Self::WindowLearned { model: model.into(), tokens, guessed }
+    }
+
+    /// For middleware that has asked a person about `call`.
+    pub fn approval_answered(call: Handle, verdict: Verdict) -> Self {
+        Self::ApprovalAnswered { call, verdict }
+    }
+
+    /// An event of your own.
+    pub fn custom(name: impl Into<String>, data: Value) -> Self {
+        Self::Custom { name: name.into(), data }
+    }
+
+    pub(crate) fn state(writes: Values) -> Self {
+        Self::State { writes, patches: Patches::new() }
+    }
+
     /// The call that this event is about, if it is about one.
     pub fn call(&self) -> Option<Handle> {
         match self {
@@ -197,26 +234,17 @@ impl Event {
     }
 }
 
-/// Sorts the keys of the free-form JSON in `event`, and refuses any that is too deep to read back.
-pub(super) fn normalize(event: &mut Event) -> Result<(), Error> {
-    let values: Vec<&mut Value> = match event {
-        Event::Prompt(prompt) => {
-            Arc::make_mut(prompt).tools.iter_mut().map(|tool| &mut tool.parameters).collect()
-        }
-        Event::TurnStarted { answer } => answer.iter_mut().map(Arc::make_mut).collect(),
-        Event::Result(CallResult { arguments, result, state, .. }) => {
-            let output = result.iter_mut().map(|output| &mut output.value);
-            arguments.iter_mut().chain(output).chain(state.values_mut()).collect()
-        }
-        Event::State { writes } => writes.values_mut().collect(),
-        Event::ApprovalAnswered { verdict: Verdict::Edit { arguments }, .. } => vec![arguments],
-        Event::Custom { data, .. } => vec![data],
-        _ => Vec::new(),
-    };
-    for value in values {
-        *value = json::sorted(value.take())?;
-    }
-    Ok(())
+/// What a request that failed or was cancelled had brought by then. It never joins the history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PartialReply {
+    /// The model that was asked.
+    pub model: String,
+    /// The words that had been streamed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// What the request used, by the provider's count or else by our estimate.
+    pub usage: Usage,
 }
 
 /// A request whose reply does not join the conversation.
@@ -245,110 +273,5 @@ impl Aside {
     pub fn after(mut self, messages: usize) -> Self {
         self.keep = Some(messages);
         self
-    }
-}
-
-/// How a call ended, and everything that is committed with that.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CallResult {
-    /// The call.
-    pub call: Handle,
-    /// The skill's name, as the model wrote it.
-    pub skill: String,
-    /// The arguments after repairs and edits, if they differ from the model's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Value>,
-    /// The slips that were mended.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub repairs: Vec<String>,
-    /// The whole output, or the error.
-    #[serde(flatten, with = "output_or_error")]
-    pub result: Result<Output, Error>,
-    /// Whether middleware changed what a skill with effects returned.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub replaced: bool,
-    /// The call's writes to the state.
-    #[serde(default, skip_serializing_if = "Values::is_empty")]
-    pub state: Values,
-}
-
-impl CallResult {
-    pub(crate) fn new(call: Handle, skill: &str, result: Result<Output, Error>) -> Self {
-        let skill = skill.to_owned();
-        Self {
-            call,
-            skill,
-            arguments: None,
-            repairs: Vec::new(),
-            result,
-            replaced: false,
-            state: Values::new(),
-        }
-    }
-
-    /// The text that the model reads: the output, or the error's code, message and hint as JSON.
-    pub fn text(&self) -> String {
-        match &self.result {
-            Ok(output) => output.to_text().into_owned(),
-            Err(error) => {
-                let field = |name, text| format!(",\"{name}\":{}", Value::from(text));
-                format!(
-                    "{{\"error\":{{\"code\":{}{}{}}}}}",
-                    Value::from(error.code().as_str()),
-                    field("message", error.message()),
-                    error.hint().map(|hint| field("hint", hint)).unwrap_or_default(),
-                )
-            }
-        }
-    }
-}
-
-/// Why a turn ended. Only `Answered` is a success.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// The model gave its answer.
-    Answered,
-    /// The model declined, or a content filter stopped it.
-    Refused,
-    /// The answer reached the output limit, and is incomplete.
-    CutOff,
-    /// A budget or guard stopped the turn. The text is the model's last word.
-    OutOfBudget,
-    /// A call waits for a person. The turn can be resumed.
-    Waiting,
-}
-
-mod output_or_error {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    use crate::{error::Error, message::Output};
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(untagged, expecting = "a result has an `output` or an `error`")]
-    enum Either<O, E> {
-        Failed { error: E },
-        Done(O),
-    }
-
-    pub(super) fn serialize<S: Serializer>(
-        result: &Result<Output, Error>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        result
-            .as_ref()
-            .map_or_else(|error| Either::Failed { error }, Either::Done)
-            .serialize(serializer)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Result<Output, Error>, D::Error> {
-        Ok(match Either::deserialize(deserializer)? {
-            Either::Failed { error } => Err(error),
-            Either::Done(output) => Ok(output),
-        })
     }
 }

@@ -6,40 +6,50 @@
 #![cfg_attr(doc, doc = include_str!("../../docs/sessions.md"))]
 
 mod archive;
+mod call_result;
 mod compacted;
 mod event;
+mod format;
 mod journal;
+mod log;
 mod memory;
+mod numbering;
 mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod rows;
+mod record;
 pub(crate) mod scrubbed;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+mod stored;
 mod transcript;
+mod turn;
 mod view;
 
 pub use archive::Archive;
+pub use call_result::CallResult;
 pub use compacted::{Compacted, Edit, Method, Summary};
-pub use event::{Aside, CallResult, Event, Outcome, Record, Timing};
+pub use event::{Aside, Event, PartialReply};
+pub use format::FORMAT;
 pub use journal::Clock;
-pub(crate) use journal::{Journal, Log};
+pub(crate) use journal::Journal;
+pub(crate) use log::Log;
 pub use memory::MemoryStore;
+pub use numbering::Numbering;
 pub use open::open_store;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresOptions, PostgresStore};
+pub use record::{Record, Timing};
 pub(crate) use scrubbed::Scrubbed;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::{Lease, Snapshot, Store};
 pub use transcript::{Header, Transcript};
+pub use turn::{Origin, Outcome};
 pub(crate) use view::Fingerprint;
-pub use view::{Ending, PendingCall, TurnView, View};
+pub use view::{Count, Ending, PendingCall, TokenMeter, TurnView, View};
 
 pub use crate::state::{SessionId, SessionKey, Tenant};
-
-/// The version of the format in which events are stored and exported.
-pub const FORMAT: u32 = 1;

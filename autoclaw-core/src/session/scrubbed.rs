@@ -1,12 +1,12 @@
 //! Takes secrets out of an event before it is logged.
 
-use std::cell::Cell;
+use std::{cell::Cell, sync::Arc};
 
 use super::{CallResult, Event};
 use crate::{
     error::Result,
     human::Verdict,
-    message::{Part, json},
+    message::{Block, Part, json},
     state::{Redactions, Secrets, Values},
 };
 
@@ -47,7 +47,12 @@ pub(crate) fn rewrite(event: &mut Event, change: &impl Fn(&mut String)) {
         }
     };
     match event {
-        Event::User(input) => change(&mut input.text),
+        Event::TurnStarted { context: Some(context), .. } => {
+            json::rewrite_strings(Arc::make_mut(context), change);
+        }
+        Event::User(input) => {
+            input.content.blocks_mut().iter_mut().filter_map(Block::text_mut).for_each(change);
+        }
         Event::Note(note) => change(&mut note.text),
         Event::Reply(reply) => {
             for part in &mut reply.parts {
@@ -70,7 +75,7 @@ pub(crate) fn rewrite(event: &mut Event, change: &impl Fn(&mut String)) {
             repairs.iter_mut().for_each(change);
             rewrite_state(state);
         }
-        Event::State { writes } => rewrite_state(writes),
+        Event::State { writes, .. } => rewrite_state(writes),
         Event::QuestionAsked(question) => {
             question.options.iter_mut().chain([&mut question.text]).for_each(change);
         }

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::Record;
 use crate::{
     error::{Code, Error, Result},
+    message::{Blob, BlobId, Bytes},
     state::{SessionId, SessionKey, Tenant, TenantStore},
 };
 
@@ -20,6 +21,13 @@ pub trait Store: TenantStore {
     /// The records whose `seq` is in `range`, in order. An unknown session has none.
     async fn read(&self, key: &SessionKey, range: Range<u64>) -> Result<Vec<Arc<Record>>>;
 
+    /// The bytes that [`Lease::append`] kept for `tenant` under `id`, while any session uses them.
+    async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>>;
+
+    /// The sessions whose parent is `key`, in any order. [`Record::parent_in`] says which parent an
+    /// append gives its session.
+    async fn children(&self, key: &SessionKey) -> Result<Vec<SessionId>>;
+
     /// The last snapshot that was saved.
     async fn snapshot(&self, key: &SessionKey) -> Result<Option<Snapshot>>;
 
@@ -34,7 +42,7 @@ pub trait Store: TenantStore {
     ) -> Result<Vec<SessionId>>;
 
     /// Up to `limit` sessions, of any tenant, whose turn is running although nobody holds their
-    /// lease.
+    /// lease. A session with a parent is left out, since it goes on when its parent does.
     ///
     /// [`Record::leave_running`] says whether a turn is running after an append.
     async fn interrupted(&self, limit: usize) -> Result<Vec<SessionKey>>;
@@ -46,16 +54,19 @@ pub trait Lease: Send + Sync + 'static {
     /// The fencing token: a number greater than that of any earlier lease on this session.
     fn token(&self) -> u64;
 
-    /// Adds all of `records` durably, or none.
+    /// Adds all of `records` and `blobs` durably, or none. Either may be empty.
     ///
-    /// Fails with `ERROR_STORAGE` unless their `seq` continues the log, and with
+    /// A blob is kept once for the tenant, until the last session that appended it is deleted. One
+    /// that is only a reference has to be there already, or this fails with `ERROR_NOT_FOUND`.
+    ///
+    /// It fails with `ERROR_STORAGE` unless their `seq` continues the log, and with
     /// `ERROR_SESSION_BUSY` if the lease was released or lost.
-    async fn append(&self, records: &[Arc<Record>]) -> Result<()>;
+    async fn append(&self, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()>;
 
     /// Replaces the session's snapshot.
     async fn save_snapshot(&self, snapshot: Snapshot) -> Result<()>;
 
-    /// Removes the session's records and snapshot.
+    /// Removes the session's records, snapshot and parent, and the blobs that no other uses.
     async fn delete(&self) -> Result<()>;
 
     /// Gives the lease up. When this returns, another writer can take it.
@@ -76,6 +87,24 @@ pub(super) fn busy(key: &SessionKey) -> Error {
 pub(super) fn lost(key: &SessionKey) -> Error {
     let message = format!("this writer no longer holds the lease on session `{}`", key.id);
     Error::new(Code::SessionBusy, message).with_retryable(false)
+}
+
+pub(super) fn absent(blob: &Blob) -> Error {
+    Error::new(Code::NotFound, format!("the store has no attachment with the hash {}", blob.id()))
+}
+
+/// `blob` with its bytes, which are checked against its hash.
+pub(super) async fn load(store: &dyn Store, tenant: &Tenant, blob: &Blob) -> Result<Blob> {
+    if blob.bytes().is_some() {
+        return Ok(blob.clone());
+    }
+    let bytes = store.blob(tenant, blob.id()).await?.ok_or_else(|| absent(blob))?;
+    let loaded = crate::background::unblock(move || Ok(Blob::new(bytes))).await?;
+    if loaded != *blob {
+        let message = format!("the store is damaged: the attachment {} has changed", blob.id());
+        return Err(Error::new(Code::Storage, message));
+    }
+    Ok(loaded)
 }
 
 /// Checks that `records` come right after the first `len` of a log.

@@ -1,5 +1,10 @@
 use std::time::Duration;
 
+use crate::{
+    error::{Code, Error, Result},
+    state::Permissions,
+};
+
 /// A skill's name and rules: everything about it but its schema and its code.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -119,6 +124,16 @@ impl Definition {
     pub fn example(mut self, json: impl Into<String>) -> Self {
         self.examples.push(json.into());
         self
+    }
+
+    /// Whether a person has to approve each call under `permissions`. It is an error if the skill
+    /// may not run at all.
+    pub fn needs_approval(&self, permissions: Permissions) -> Result<bool> {
+        if permissions == Permissions::ReadOnly && self.effect != Effect::ReadOnly {
+            let message = format!("`{}` is not read-only, and this session is", self.name);
+            return Err(Error::new(Code::PermissionDenied, message));
+        }
+        Ok(self.approval && permissions != Permissions::Full)
     }
 
     /// Whether every provider accepts the name.

@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Output, ToolKind, ToolSpec, json},
+    message::{Blob, Block, Output, ToolKind, ToolSpec, json},
     state::Secrets,
 };
 
-const MAX_OUTPUT_BYTES: usize = 64 << 20;
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 /// A skill's code, which takes arguments that have been validated.
 pub type Handler = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
@@ -304,8 +304,8 @@ fn scrub(result: &mut Result<Output>, secrets: &Secrets) {
 }
 
 fn bounded(output: Output) -> Result<Output> {
-    let images: usize = output.images.iter().map(|image| image.base64().len()).sum();
-    match output.to_text().len() + images {
+    let attached: u64 = output.attachments.iter().filter_map(Block::blob).map(Blob::size).sum();
+    match attached.saturating_add(output.to_text().len() as u64) {
         0..=MAX_OUTPUT_BYTES => Ok(output),
         size => Err(Error::ran_but(format_args!(
             "its output of {size} bytes is over the limit of 64 MiB"

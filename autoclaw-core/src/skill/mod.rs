@@ -6,7 +6,6 @@ mod context;
 mod definition;
 mod dynamic;
 mod isolate;
-mod permissions;
 mod registry;
 mod requirements;
 mod schema;
@@ -22,7 +21,6 @@ pub use definition::{Definition, Effect};
 pub(crate) use dynamic::outcome_unknown;
 pub use dynamic::{DynSkill, Handler};
 pub(crate) use isolate::panic_message;
-pub use permissions::Permissions;
 pub use registry::Skills;
 pub use requirements::{find_program, search_path};
 #[cfg(feature = "local")]
@@ -33,6 +31,7 @@ pub(crate) use source::Filtered;
 pub use source::SkillSource;
 
 use crate::error::Result;
+pub use crate::state::Permissions;
 
 /// The names that an agent keeps for itself: the end of a turn in action mode, and compaction's
 /// skill.
@@ -72,8 +71,8 @@ pub fn join_doc_lines(lines: &[&str]) -> String {
             _>(db)`"
 )]
 pub trait Execute<D = ()>: Skill {
-    /// What the model gets back. A string is sent as text, an [`Image`](crate::message::Image) as
-    /// a picture, and anything else as JSON.
+    /// What the model gets back. A string is sent as text, an [`Image`](crate::message::Image) or
+    /// a [`Document`](crate::message::Document) as an attachment, and anything else as JSON.
     type Output: Serialize + 'static;
 
     /// Runs the skill on arguments that have passed validation. Write it as an `async fn`.

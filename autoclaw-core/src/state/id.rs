@@ -2,9 +2,14 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Error, Result};
+use crate::{
+    error::{Code, Error, Result},
+    message::Blob,
+};
 
-const DELEGATED: &str = "~for-";
+/// What joins the id of a session to the name of its child.
+pub(crate) const DELEGATED: &str = "~for-";
+const MAX_NAME_BYTES: usize = 256;
 
 macro_rules! name {
     ($(#[$doc:meta])+ $name:ident) => {
@@ -69,14 +74,13 @@ impl SessionId {
         format!("{:016x}{:016x}", half(), half()).into()
     }
 
-    /// How the ids start of the sessions that this one's calls delegate to.
-    pub(crate) fn children(&self) -> String {
-        format!("{self}{DELEGATED}")
-    }
-
-    /// How many calls lie between this session and the one that an application opened.
-    pub(crate) fn depth(&self) -> usize {
-        self.0.matches(DELEGATED).count()
+    /// The id of this session's child `name`. Only the log says whether a session is a child.
+    pub(crate) fn child(&self, name: &str) -> Self {
+        let readable = format!("{self}{DELEGATED}{name}");
+        match check_name("session id", &readable) {
+            Ok(()) => readable.into(),
+            Err(_) => format!("{DELEGATED}{}", Blob::new(readable).id()).into(),
+        }
     }
 }
 
@@ -91,7 +95,7 @@ pub struct SessionKey {
 
 /// Refuses a name that some store could not index, or that would garble a listing.
 pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
-    if name.is_empty() || name.len() > 256 || name.contains(char::is_control) {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         return Err(Error::new(
             Code::InvalidInput,
             format!("a {what} must have 1 to 256 bytes, and no control characters"),

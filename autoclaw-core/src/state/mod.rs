@@ -1,6 +1,8 @@
 //! What a session keeps beside its messages: state, secrets, and who it belongs to.
 
 mod id;
+mod patch;
+mod permissions;
 mod secrets;
 mod tenant;
 
@@ -15,7 +17,11 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) use id::DELEGATED;
 pub use id::{SessionId, SessionKey, Tenant};
+pub use patch::{Patch, Patches};
+pub use permissions::Permissions;
 pub use secrecy::{ExposeSecret, SecretString};
 pub use secrets::{Redactions, Secrets};
 pub(crate) use tenant::InMemory;

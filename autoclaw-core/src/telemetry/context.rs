@@ -28,11 +28,11 @@ impl ContextUse {
 
     /// The same, given that the whole comes to `total`.
     pub(super) fn counted(view: &View, total: u64) -> Self {
-        let (fixed, whole) = view.bulk();
-        let estimate = view.gauge().tokens(whole).max(1) as f64;
-        let share =
-            |bulk| ((view.gauge().tokens(bulk) as f64 / estimate * total as f64) as u64).min(total);
-        let system = share(view.system_bulk());
+        let meter = view.meter();
+        let fixed = meter.prompt();
+        let estimate = meter.parts().max(1) as f64;
+        let share = |tokens: u64| ((tokens as f64 / estimate * total as f64) as u64).min(total);
+        let system = share(meter.system());
         let fixed = if view.prompt().tools.is_empty() { system } else { share(fixed).max(system) };
         let window = view.route().and_then(|route| view.window_of(route));
         let pressure = window.map(|window| total as f64 / window.max(1) as f64);

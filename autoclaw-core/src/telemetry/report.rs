@@ -64,7 +64,7 @@ impl Report {
             Event::TurnStarted { .. } => self.turns.push(TurnReport::default()),
             Event::User(input) => self.update_turn(|turn| {
                 if turn.request.is_empty() {
-                    turn.request = text::excerpt(&input.text, EXCERPT_BYTES).into();
+                    turn.request = text::excerpt(&input.text(), EXCERPT_BYTES).into();
                 }
             }),
             Event::TurnEnded { outcome } => {
@@ -76,8 +76,9 @@ impl Report {
             }
             Event::Prompt(prompt) => {
                 self.broke(PrefixBreak::SystemPrompt, prompt.system != self.view.prompt().system);
-                self.broke(PrefixBreak::Tools, prompt.tools != self.view.prompt().tools);
+                self.broke(PrefixBreak::Tools, prompt.tools != self.view.logged_prompt().tools);
             }
+            Event::SkillsLoaded { .. } => self.broke(PrefixBreak::Tools, true),
             Event::Route(new) => {
                 let same = self
                     .view

@@ -140,7 +140,7 @@ impl Progress {
         self.look_for_edits(workflow, &event, secrets);
         let attempt = &mut self.current.attempt;
         match &*event {
-            Event::User(input) => self.begin(workflow, &input.text, record.at),
+            Event::User(input) => self.begin(workflow, &input.text(), record.at),
             Event::Reply(reply) if !attempt.is_asking => {
                 (attempt.arguments, attempt.stop) =
                     (reply.calls().next().map(|call| call.arguments.clone()), None);

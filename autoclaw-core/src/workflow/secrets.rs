@@ -31,7 +31,7 @@ impl Progress {
         let loss = restored.as_ref().err();
         match &record.event {
             Event::User(input) => {
-                let request = serde_json::from_str::<Request>(&input.text).unwrap_or_default();
+                let request = serde_json::from_str::<Request>(&input.text()).unwrap_or_default();
                 for (name, value) in request.inputs {
                     let loss = loss.filter(|_| value.to_string().contains("[secret "));
                     self.note_loss(format!("inputs.{name}"), loss);

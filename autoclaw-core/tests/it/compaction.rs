@@ -200,11 +200,11 @@ async fn a_fixed_part_that_does_not_fit_is_one_clear_error() {
 async fn the_first_overflow_teaches_the_window() {
     let server = served(5000, 40, 200, 100).await;
     let session = run(agent(server.unmeasured_model())).await;
-    assert!(events(&session).await.contains(&Event::WindowLearned {
-        model: "openai/simulated".into(),
-        tokens: 5000,
-        guessed: false
-    }));
+    assert!(events(&session).await.contains(&Event::window_learned(
+        "openai/simulated",
+        5000,
+        false
+    )));
     assert_eq!(failures(&session).await, 1);
 }
 
@@ -286,7 +286,7 @@ async fn old_images_and_reasoning_are_counted_and_pruned() {
     assert_eq!(methods(&session).await, [Method::Prune]);
     let history = model.requests().pop().unwrap().history;
     assert!(
-        matches!(history[0].message(), Message::User(input) if input.images.is_empty() && input.text.contains(TASK))
+        matches!(history[0].message(), Message::User(input) if !input.content.has_attachments() && input.text().contains(TASK))
     );
     assert!(matches!(history[1].message(), Message::Assistant(parts) if parts.len() == 1));
 }

@@ -96,7 +96,7 @@ proptest! {
 async fn images_that_cost_more_than_the_window_do_not_stop_the_next_turn() {
     fn images(request: &Request) -> u64 {
         let of = |message: &Message| {
-            if let Message::User(input) = message { input.images.len() } else { 0 }
+            if let Message::User(input) = message { input.content.images().count() } else { 0 }
         };
         request.history.iter().map(|entry| of(entry.message()) as u64).sum()
     }

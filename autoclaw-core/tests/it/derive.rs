@@ -279,7 +279,7 @@ async fn outputs_are_text_json_or_images() {
     let unordered = std::collections::HashMap::from([("b", 0.1_f32), ("a", 2.0), ("c", 3.0)]);
     assert_eq!(returned(unordered).await.to_text(), r#"{"a":2.0,"b":0.1,"c":3.0}"#);
     let image = Image::new("image/PNG", b"bytes").unwrap();
-    assert_eq!(returned(image.clone()).await.images(), [image]);
+    assert_eq!(returned(image.clone()).await.attachments(), [image.into()]);
     assert_eq!(Image::new("image/tiff", b"bytes").unwrap_err().code(), Code::InvalidInput);
 }
 

@@ -142,11 +142,12 @@ pub(crate) async fn one_call(
 /// All the text of a request's messages, one on each line.
 pub(crate) fn text_of(request: &Request) -> String {
     let text = |message: &Message| match message {
-        Message::User(input) => input.text.clone(),
+        Message::User(input) => input.text().into_owned(),
         Message::Assistant(parts) => json!(parts).to_string(),
         Message::Results(results) => {
-            results.iter().map(|one| one.text.clone()).collect::<Vec<_>>().join("\n")
+            results.iter().map(|one| one.text().into_owned()).collect::<Vec<_>>().join("\n")
         }
+        other => panic!("an unknown kind of message: {other:?}"),
     };
     request.history.iter().map(|entry| text(entry.message())).collect::<Vec<_>>().join("\n")
 }
@@ -168,11 +169,11 @@ pub(crate) fn assert_valid(request: &Request) {
         match entry.message() {
             Message::Results(results) => {
                 assert_eq!(results.iter().map(|one| &one.id).collect::<Vec<_>>(), expected);
-                assert!(results.iter().all(|one| !one.text.trim().is_empty()));
+                assert!(results.iter().all(|one| !one.text().trim().is_empty()));
                 continue;
             }
             Message::User(input) => {
-                assert!(!input.text.trim().is_empty() || !input.images.is_empty())
+                assert!(!input.text().trim().is_empty() || input.content.has_attachments())
             }
             Message::Assistant(parts) => {
                 assert!(parts.iter().any(|part| part.as_reasoning().is_none()));
@@ -187,6 +188,7 @@ pub(crate) fn assert_valid(request: &Request) {
                     open.push(&call.id);
                 }
             }
+            other => panic!("an unknown kind of message: {other:?}"),
         }
         assert!(expected.is_empty(), "{expected:?} have no results");
     }

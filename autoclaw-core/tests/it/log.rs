@@ -2,6 +2,7 @@ use std::{ops::Range, sync::Arc};
 
 use autoclaw_core::{
     async_trait, json,
+    message::{Blob, BlobId, Bytes},
     policy::Budget,
     prelude::*,
     session::{
@@ -34,8 +35,8 @@ impl Lease for Stalling {
         self.0.token()
     }
 
-    async fn append(&self, records: &[Arc<Record>]) -> Result<()> {
-        self.0.append(records).await?;
+    async fn append(&self, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()> {
+        self.0.append(records, blobs).await?;
         if records[0].event == Event::User(STALL.into()) && self.1.add() == 1 {
             std::future::pending::<()>().await;
         }
@@ -66,6 +67,14 @@ impl Store for Spy {
         records.retain(|record| Some(record.seq) != *self.lost.lock());
         *self.read.lock() += records.len();
         Ok(records)
+    }
+
+    async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
+        self.inner.blob(tenant, id).await
+    }
+
+    async fn children(&self, key: &SessionKey) -> Result<Vec<SessionId>> {
+        self.inner.children(key).await
     }
 
     async fn snapshot(&self, key: &SessionKey) -> Result<Option<Snapshot>> {
@@ -249,7 +258,7 @@ async fn a_damaged_transcript_is_never_read_as_a_shorter_one() {
             .starts_with("line 4: unknown variant")
     );
     assert!(error(text.replace("\"call\":4", "\"call\":9")).contains("call #9 is not waiting"));
-    assert!(error(text.replace("\"autoclaw\":1", "\"autoclaw\":2")).contains("has format 2"));
+    assert!(error(text.replace("\"autoclaw\":2", "\"autoclaw\":3")).contains("has format 3"));
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ async fn use_everything(connection: Connection) {
 
     assert!(text("get-sum", json!({"a": 2, "b": "40"})).await.contains("42"));
     assert_eq!(call("get-sum", json!({"a": 2})).await.unwrap_err().code(), Code::InvalidInput);
-    assert_eq!(call("get-tiny-image", json!({})).await.unwrap().images().len(), 1);
+    assert_eq!(call("get-tiny-image", json!({})).await.unwrap().attachments().len(), 1);
     let weather = call("get-structured-content", json!({"location": "Chicago"})).await.unwrap();
     assert!(weather.value()["temperature"].is_number());
     let listed = call("resources", json!({})).await.unwrap();

@@ -96,7 +96,7 @@ pub(crate) fn rebuild(events: &[Event]) -> Vec<(Request, bool)> {
             Event::Aside { request, .. } => {
                 requests.push((Request::from_view(&view, Some(request)), true))
             }
-            Event::RequestFailed { aside, error } => {
+            Event::RequestFailed { aside, error, .. } => {
                 requests.push((Request::from_view(&view, aside.as_ref()), rewritten));
                 // A request that overflowed cannot be extended.
                 rewritten |= error.code() == Code::ContextOverflow;

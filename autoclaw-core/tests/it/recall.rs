@@ -101,6 +101,6 @@ async fn recall_reads_chinese_returns_images_and_explains_mistakes() {
     assert!(
         results[1].text().contains("九百万") && results[3].text().starts_with("Nothing matches")
     );
-    assert_eq!(results[2].result.as_ref().unwrap().images(), [image]);
+    assert_eq!(results[2].result.as_ref().unwrap().attachments(), [image.into()]);
     assert_eq!(codes(&session).await[4..], ["ERROR_NOT_FOUND", "ERROR_INVALID_INPUT"]);
 }

@@ -92,9 +92,11 @@ fn names_of_images(request: &Request) -> Vec<u8> {
     let mut names = Vec::new();
     for entry in request.history.iter() {
         let images: Vec<_> = match entry.message() {
-            Message::User(input) => input.images.iter().collect(),
-            Message::Results(results) => results.iter().flat_map(|one| &one.images).collect(),
-            Message::Assistant(_) => Vec::new(),
+            Message::User(input) => input.content.images().collect(),
+            Message::Results(results) => {
+                results.iter().flat_map(|one| one.content.images()).collect()
+            }
+            _ => Vec::new(),
         };
         let name = |image| (0..9).find(|name| named(*name) == image).unwrap();
         names.extend(images.into_iter().cloned().map(name));

@@ -40,7 +40,7 @@ async fn a_fallback_is_logged_and_lasts_for_the_turn() {
     );
     let mut logged = events(&session).await;
     logged.retain(|event| matches!(event, Event::FellBack { .. }));
-    let fell = |to: &str, because| Event::FellBack { to: to.into(), because };
+    let fell = |to: &str, because| Event::fell_back(to, because);
     assert_eq!(
         logged,
         [fell("scripted/second", Code::Overloaded), fell("scripted/third", Code::Quota)]

@@ -62,7 +62,7 @@ async fn a_newer_format_is_refused_by_name() {
         database.execute(newer).await;
         let error = open_store(&database.location).await.err().unwrap();
         assert!(
-            error.code() == Code::Storage && error.message().contains("has format 7"),
+            error.code() == Code::Storage && error.message().contains("have version 7"),
             "{error}"
         );
     }
@@ -102,27 +102,18 @@ async fn a_worker_that_lost_its_lease_cannot_write() {
     let Some(database) = Database::postgres().await else { return };
     let (frozen, other, key) =
         (database.open().await, database.open().await, SessionKey::new("t", "s"));
-    let record = |seq| {
-        [Arc::new(Record {
-            seq,
-            at: 0,
-            writer: 0,
-            timing: None,
-            event: Event::TurnPaused,
-            redactions: Default::default(),
-        })]
-    };
+    let record = |seq| [Arc::new(Record::new(seq, Event::TurnPaused))];
     let old = frozen.lease(&key).await.unwrap();
-    old.append(&record(0)).await.unwrap();
+    old.append(&record(0), &[]).await.unwrap();
     // This is all that the database sees of a worker that has stopped renewing.
     database.execute("UPDATE $.workers SET expires = now() - interval '1 second'").await;
     let new = other.lease(&key).await.unwrap();
     assert!(new.token() > old.token());
-    for refused in [old.append(&record(1)).await, old.delete().await] {
+    for refused in [old.append(&record(1), &[]).await, old.delete().await] {
         assert_eq!(refused.unwrap_err().code(), Code::SessionBusy);
     }
     old.release().await.unwrap();
-    new.append(&record(1)).await.unwrap();
+    new.append(&record(1), &[]).await.unwrap();
     assert_eq!(other.read(&key, 0..9).await.unwrap().len(), 2);
 }
 

@@ -76,7 +76,7 @@ async fn an_image_inside_an_output_reaches_the_model_as_an_image() {
     let session = Agent::builder(&model).skills(skills).build().unwrap().session();
     session.send("Go.").await.unwrap();
     for result in results(&session).await {
-        assert_eq!(result.result.unwrap().images(), [picture().unwrap()]);
+        assert_eq!(result.result.unwrap().attachments(), [picture().unwrap().into()]);
     }
     let sent = text_of(&model.requests()[1]);
     assert!(sent.contains("Sales") && sent.len() < 500, "{sent}");

@@ -72,7 +72,7 @@ fn describe(event: &Event) -> Vec<String> {
         },
         Event::RequestFailed { error, .. } => format!("the request failed with {}", error.code()),
         Event::FellBack { to, .. } => format!("falling back to {to}"),
-        Event::Retrying { attempt } => format!("sending it again (retry {attempt})"),
+        Event::Retrying { attempt, .. } => format!("sending it again (retry {attempt})"),
         Event::Compacted(compacted) => match compacted.method {
             Method::Cut => "cut an oversized text to fit".into(),
             Method::Prune => "pruned old results".into(),

@@ -2,15 +2,17 @@ use std::sync::Arc;
 
 use autoclaw_core::{
     Code, Result, json,
-    message::Input,
     session::{Archive, Event, Record, SessionId, SessionKey, Snapshot, Store, Tenant, Timing},
 };
+
+use super::records::{code, fresh, record, said, write};
 
 /// Checks a [`Store`]. It works under tenants with random names, so the store need not be empty.
 pub async fn store(shared: Arc<dyn Store>) {
     let store = &*shared;
     let run = async {
         reads_back_what_was_appended(store).await?;
+        keeps_every_field_of_format_2(store).await?;
         refuses_a_gap_or_a_repeat(store).await?;
         has_one_writer(store).await?;
         keeps_tenants_apart(store).await?;
@@ -19,40 +21,13 @@ pub async fn store(shared: Arc<dyn Store>) {
         deletes_everything(store).await?;
         finds_interrupted_turns(store).await?;
         forks_exports_and_imports(&shared).await?;
+        super::blobs::check(&shared).await?;
+        super::family::check(&shared).await?;
         super::tenants::check(&shared).await
     };
     if let Err(error) = run.await {
         panic!("the store failed: {error}");
     }
-}
-
-fn fresh(id: &str) -> SessionKey {
-    SessionKey::new(SessionId::random().as_str(), id)
-}
-
-fn said(seqs: std::ops::Range<u64>) -> Vec<Arc<Record>> {
-    let event = |seq| Event::User(Input::new(format!("message {seq}")));
-    seqs.map(|seq| {
-        Arc::new(Record {
-            redactions: Default::default(),
-            seq,
-            at: 1_700_000_000_000 + seq,
-            writer: u32::MAX,
-            timing: None,
-            event: event(seq),
-        })
-    })
-    .collect()
-}
-
-async fn write(store: &dyn Store, key: &SessionKey, records: &[Arc<Record>]) -> Result<()> {
-    let lease = store.lease(key).await?;
-    lease.append(records).await?;
-    lease.release().await
-}
-
-fn code<T>(result: Result<T>) -> Option<Code> {
-    result.err().map(|error| error.code().clone())
 }
 
 async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
@@ -65,14 +40,10 @@ async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
     let redactions =
         serde_json::from_value(json!([{"pointer": "/data", "was": "string", "gaps": [gap]}]))?;
     let timing = Some(Timing { total_us: 7, first_token_us: Some(3) });
-    records.push(Arc::new(Record {
-        redactions,
-        seq: 5,
-        at: 1,
-        writer: 0,
-        timing,
-        event: Event::Custom { name: "odd".into(), data },
-    }));
+    let mut odd = Record::new(5, Event::custom("odd", data));
+    odd.redactions = redactions;
+    odd.timing = timing;
+    records.push(Arc::new(odd));
     write(store, &key, &records[..2]).await?;
     write(store, &key, &records[2..]).await?;
     assert_eq!(store.read(&key, 0..u64::MAX).await?, records, "records come back exactly");
@@ -81,15 +52,43 @@ async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
     Ok(())
 }
 
+async fn keeps_every_field_of_format_2(store: &dyn Store) -> Result<()> {
+    let usage =
+        json!({"input": 9, "output": 4, "reasoning": 3, "cost": 0.000_012, "estimated": true});
+    let opaque = json!({"by": "a/b", "kind": "search", "data": "{}", "size": 2});
+    let tool = |kind| json!({"name": kind, "description": "", "parameters": {}, "kind": kind});
+    let error = json!({"code": "ERROR_CANCELLED", "message": "cancelled"});
+    let events = [
+        json!({"type": "prompt", "system": "猫", "tools": [tool("deferred"), tool("hosted")]}),
+        json!({"type": "skills_loaded", "names": ["deferred"]}),
+        json!({"type": "permissions", "limit": "read-only"}),
+        json!({"type": "turn_started", "origin": {"custom": "timer"}, "context": {"user": "ada"}}),
+        json!({"type": "request_failed", "error": error, "partial": {"model": "a/b", "usage": usage}}),
+        json!({"type": "reply", "parts": [{"opaque": opaque}], "usage": usage, "id": "reply-1"}),
+        json!({"type": "state", "patches": {"notes": [{"op": "append", "text": "more"}]}}),
+        json!({"type": "turn_ended", "outcome": "answered"}),
+    ];
+    let records = (0..).zip(events).map(|(seq, event)| record(seq, event));
+    let records = records.collect::<Result<Vec<_>>>()?;
+    let key = fresh("fields");
+    write(store, &key, &records).await?;
+    assert_eq!(store.read(&key, 0..99).await?, records, "every kind of event comes back exactly");
+    Ok(())
+}
+
 async fn refuses_a_gap_or_a_repeat(store: &dyn Store) -> Result<()> {
     let key = fresh("order");
     let lease = store.lease(&key).await?;
-    lease.append(&said(0..2)).await?;
-    assert_eq!(code(lease.append(&said(1..3)).await), Some(Code::Storage), "a repeat is refused");
-    assert_eq!(code(lease.append(&said(3..4)).await), Some(Code::Storage), "a gap is refused");
+    lease.append(&said(0..2), &[]).await?;
+    assert_eq!(
+        code(lease.append(&said(1..3), &[]).await),
+        Some(Code::Storage),
+        "a repeat is refused"
+    );
+    assert_eq!(code(lease.append(&said(3..4), &[]).await), Some(Code::Storage), "a gap is refused");
     let torn = [said(2..3), said(4..5)].concat();
     assert_eq!(
-        code(lease.append(&torn).await),
+        code(lease.append(&torn, &[]).await),
         Some(Code::Storage),
         "a gap inside a batch is refused"
     );
@@ -105,14 +104,14 @@ async fn has_one_writer(store: &dyn Store) -> Result<()> {
         Some(Code::SessionBusy),
         "a second writer is refused"
     );
-    first.append(&said(0..1)).await?;
+    first.append(&said(0..1), &[]).await?;
     assert_eq!(store.read(&key, 0..9).await?.len(), 1, "reading needs no lease");
     first.release().await?;
 
     let second = store.lease(&key).await?;
     assert!(second.token() > first.token(), "tokens grow");
     assert_eq!(
-        code(first.append(&said(1..2)).await),
+        code(first.append(&said(1..2), &[]).await),
         Some(Code::SessionBusy),
         "an old lease cannot append"
     );
@@ -135,7 +134,7 @@ async fn has_one_writer(store: &dyn Store) -> Result<()> {
 async fn keeps_tenants_apart(store: &dyn Store) -> Result<()> {
     let (ours, theirs) = (fresh("same"), fresh("same"));
     let held = store.lease(&ours).await?;
-    held.append(&said(0..3)).await?;
+    held.append(&said(0..3), &[]).await?;
     held.save_snapshot(Snapshot("ours".into())).await?;
     assert_eq!(store.read(&theirs, 0..9).await?, [], "another tenant reads nothing");
     assert_eq!(store.snapshot(&theirs).await?, None, "another tenant has no snapshot");
@@ -164,7 +163,7 @@ async fn lists_in_pages(store: &dyn Store) -> Result<()> {
 async fn keeps_the_last_snapshot(store: &dyn Store) -> Result<()> {
     let key = fresh("snapshot");
     let lease = store.lease(&key).await?;
-    lease.append(&said(0..1)).await?;
+    lease.append(&said(0..1), &[]).await?;
     assert_eq!(store.snapshot(&key).await?, None, "there is no snapshot at first");
     for text in ["old", "new 猫"] {
         lease.save_snapshot(Snapshot(text.into())).await?;
@@ -176,7 +175,7 @@ async fn keeps_the_last_snapshot(store: &dyn Store) -> Result<()> {
 async fn deletes_everything(store: &dyn Store) -> Result<()> {
     let key = fresh("delete");
     let lease = store.lease(&key).await?;
-    lease.append(&said(0..3)).await?;
+    lease.append(&said(0..3), &[]).await?;
     lease.save_snapshot(Snapshot("view".into())).await?;
     lease.delete().await?;
     lease.release().await?;
@@ -190,23 +189,13 @@ async fn finds_interrupted_turns(store: &dyn Store) -> Result<()> {
     let key = fresh("interrupted");
     let is_listed =
         async || Ok::<_, autoclaw_core::Error>(store.interrupted(usize::MAX).await?.contains(&key));
-    let event = |seq, event| {
-        [Arc::new(Record {
-            seq,
-            at: 1,
-            writer: 1,
-            timing: None,
-            event,
-            redactions: Default::default(),
-        })]
-    };
     let lease = store.lease(&key).await?;
-    lease.append(&event(0, Event::TurnStarted { answer: None })).await?;
-    lease.append(&said(1..2)).await?;
+    lease.append(&[record(0, json!({"type": "turn_started"}))?], &[]).await?;
+    lease.append(&said(1..2), &[]).await?;
     assert!(!is_listed().await?, "a turn whose lease is held is not interrupted");
     drop(lease);
     assert!(is_listed().await?, "a turn whose lease was dropped is interrupted");
-    write(store, &key, &event(2, Event::TurnPaused)).await?;
+    write(store, &key, &[record(2, json!({"type": "turn_paused"}))?]).await?;
     assert!(!is_listed().await?, "a turn that waits for a person is not interrupted");
     Ok(())
 }

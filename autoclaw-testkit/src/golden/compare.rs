@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use autoclaw_core::{
     Code, Error, Value, json,
-    message::{Handle, Output},
+    message::{Block, Handle, Output},
     session::{CallResult, Event},
 };
 
@@ -80,7 +80,7 @@ impl Comparer<'_> {
             match event {
                 Event::TurnResumed => before_resume.append(&mut started),
                 // A call that was started again after a crash starts only once in a replay.
-                Event::CallStarted { call }
+                Event::CallStarted { call, .. }
                     if started.insert(*call) && before_resume.contains(call) =>
                 {
                     return None;
@@ -111,7 +111,7 @@ impl Comparer<'_> {
             | Event::Route(_)
             | Event::FellBack { .. }
             | Event::Retrying { .. } => return None,
-            Event::CallStarted { call } => {
+            Event::CallStarted { call, .. } => {
                 return Some((format!("the start of call {call}"), json!({})));
             }
             Event::Prompt(prompt) => {
@@ -160,17 +160,20 @@ impl Comparer<'_> {
             Event::RequestFailed { error, .. } => {
                 ("a failed request", json!({"code": error.code()}))
             }
-            Event::TurnFailed { error } => ("a failed turn", json!({"code": error.code()})),
+            Event::TurnFailed { error, .. } => ("a failed turn", json!({"code": error.code()})),
             Event::WindowLearned { .. } => ("a learnt window", json!({})),
             Event::ApprovalAsked(approval) => (
                 "a request for approval",
                 json!({"skill": approval.skill, "arguments": approval.arguments}),
             ),
-            Event::State { writes } => (
+            Event::State { writes, .. } => (
                 "a write to the state",
                 writes.iter().map(|(k, v)| (k.clone(), self.masks.over_state(k, v))).collect(),
             ),
-            Event::User(input) => ("the user's message", json!(input)),
+            Event::User(input) => {
+                let attachments = references(&input.content);
+                ("the user's message", json!({"text": input.text(), "attachments": attachments}))
+            }
             Event::Reply(reply) => ("the model's reply", json!(reply.parts)),
             other => {
                 let essence = json!(other);
@@ -204,7 +207,7 @@ impl Comparer<'_> {
             Ok(output) => {
                 json!({
                     "output": self.masks.over_output(skill, output.value()),
-                    "images": output.images(),
+                    "attachments": references(output.attachments()),
                 })
             }
             Err(error) => {
@@ -228,6 +231,11 @@ impl Comparer<'_> {
     }
 }
 
+/// The hash of each attachment among `blocks`.
+fn references(blocks: &[Block]) -> Value {
+    blocks.iter().filter_map(Block::blob).map(|blob| blob.id().as_str()).collect()
+}
+
 /// Whether the event at `index` is the result that a call got because its turn was cancelled.
 pub(super) fn is_abandoned(events: &[Event], index: usize) -> bool {
     let interrupted = |event: &&Event| {
@@ -236,7 +244,7 @@ pub(super) fn is_abandoned(events: &[Event], index: usize) -> bool {
     };
     let run = events[index..].iter().take_while(interrupted).count();
     run > 0
-        && matches!(events.get(index + run), Some(Event::TurnFailed { error }) if error.code() == Code::Cancelled)
+        && matches!(events.get(index + run), Some(Event::TurnFailed { error, .. }) if error.code() == Code::Cancelled)
 }
 
 /// The deepest place at which `a` and `b` first differ.

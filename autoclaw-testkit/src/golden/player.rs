@@ -171,14 +171,14 @@ impl Provider for Player {
         let result = match upcoming.last() {
             Some(Event::Reply(response)) if !request.aside => Ok(response.clone()),
             Some(Event::Aside { response, .. }) if request.aside => Ok(response.clone()),
-            Some(Event::RequestFailed { error, aside }) if aside.is_some() == request.aside => {
+            Some(Event::RequestFailed { error, aside, .. }) if aside.is_some() == request.aside => {
                 Err(error.clone().with_retryable(false))
             }
-            Some(Event::TurnFailed { error }) if error.code() == Code::Cancelled => {
+            Some(Event::TurnFailed { error, .. }) if error.code() == Code::Cancelled => {
                 self.cancel().await
             }
             // The turn failed before a request went out, as when the server could not be reached.
-            Some(Event::TurnFailed { error }) if !request.aside => {
+            Some(Event::TurnFailed { error, .. }) if !request.aside => {
                 return Err(error.clone().with_retryable(false));
             }
             _ => {

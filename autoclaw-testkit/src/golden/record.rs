@@ -68,7 +68,7 @@ impl Golden {
 /// The request of each turn, and the schema of its answer.
 fn recorded_turns(transcript: &Transcript) -> Result<Vec<(Input, Option<Schema>)>> {
     let turn = |pair: &[Event]| match pair {
-        [Event::TurnStarted { answer }, Event::User(input)] => {
+        [Event::TurnStarted { answer, .. }, Event::User(input)] => {
             let schema = answer.as_ref().map(|schema| Schema::new((**schema).clone())).transpose();
             Some(schema.map(|schema| (input.clone(), schema)))
         }

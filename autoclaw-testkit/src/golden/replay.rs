@@ -165,13 +165,13 @@ impl Golden {
 fn calls_still_fit(recorded: &Transcript, now: &Transcript) -> bool {
     fn outline(transcript: &Transcript) -> Vec<Value> {
         let mark = |event: &Event| match event {
-            Event::User(input) => Some(input.text.as_str().into()),
+            Event::User(input) => Some(input.text().into()),
             Event::Reply(_) => Some("reply".into()),
             Event::Aside { .. } => Some("aside".into()),
             Event::Result(result) => {
                 Some(result.result.as_ref().err().map(|error| error.code().as_str()).into())
             }
-            Event::TurnFailed { error } | Event::RequestFailed { error, .. } => {
+            Event::TurnFailed { error, .. } | Event::RequestFailed { error, .. } => {
                 Some(error.code().as_str().into())
             }
             _ => None,
@@ -196,7 +196,7 @@ async fn drive(
         player.cue(at..end);
         let logged = session.view().await?.len();
         let ran = match event {
-            Event::TurnStarted { answer } => {
+            Event::TurnStarted { answer, .. } => {
                 let said = player
                     .upcoming()
                     .iter()
@@ -215,7 +215,7 @@ async fn drive(
             Event::TurnResumed if session.view().await?.is_resumable() => {
                 session.resume().await.map(drop)
             }
-            Event::State { writes } => {
+            Event::State { writes, .. } => {
                 session
                     .write_state(|state| {
                         writes.iter().try_for_each(|(key, value)| state.set(key, value))

@@ -28,7 +28,7 @@ impl Sourced {
         for event in &recorded.events {
             match event {
                 Event::ApprovalAsked(approval) => drop(asks.insert(&approval.skill)),
-                Event::CallStarted { call } => {
+                Event::CallStarted { call, .. } => {
                     writes.extend(player.result(*call).map(|r| &r.skill))
                 }
                 _ => {}

@@ -108,10 +108,10 @@ impl Middleware for Substitute {
         }
         // The clock stands still in a replay, so a time budget runs out where it did before.
         let timed_out = self.player.upcoming().windows(2).find_map(|pair| match pair {
-            [Event::Note(note), Event::Concluding { by, outcome }] if by == "time_budget" => {
+            [Event::Note(note), Event::Concluding { by, outcome, .. }] if by == "time_budget" => {
                 Some(StepDecision::Conclude { note: note.clone(), outcome: *outcome })
             }
-            [Event::Note(note), Event::Concluding { by, outcome }]
+            [Event::Note(note), Event::Concluding { by, outcome, .. }]
                 if outgrown::is_conclusion(by, *outcome) =>
             {
                 Some(StepDecision::Conclude { note: note.clone(), outcome: *outcome })
@@ -126,7 +126,7 @@ impl Middleware for Substitute {
         let is_typed = turn.view().turn().is_some_and(|turn| turn.answer.is_some());
         match self.player.upcoming().first().filter(|_| is_typed) {
             Some(Event::Note(note)) if note.stock => Ok(StopDecision::Continue(note.clone())),
-            Some(Event::TurnFailed { error }) if error.code() == Code::InvalidInput => {
+            Some(Event::TurnFailed { error, .. }) if error.code() == Code::InvalidInput => {
                 Err(error.clone())
             }
             _ => Ok(StopDecision::Stop),

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use autoclaw_core::{
-    message::{Bulk, Gauge},
     provider::Vendor,
+    session::View,
     skill::{Definition, DynSkill, RESERVED_NAMES},
 };
 
@@ -76,8 +76,7 @@ pub(super) fn arguments(skill: &DynSkill, vendors: &[Vendor]) -> Vec<Finding> {
             );
         }
     }
-    let tokens = Gauge::default()
-        .tokens(Bulk::of_text(&format!("{} {}", spec.description, spec.parameters)));
+    let tokens = View::default().meter().text(&format!("{} {}", spec.description, spec.parameters));
     // The catalogue of instructions grows with their number, which is no fault of its own.
     if tokens > MAX_TOKENS && skill.name() != "load_skill" {
         let fix = "Shorten the descriptions and enums, or split the skill.";

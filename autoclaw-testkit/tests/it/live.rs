@@ -47,7 +47,7 @@ async fn a_real_run_calls_compacts_answers_and_replays() {
         |event| matches!(event, Event::Result(result) if result.repairs.is_empty() && result.text().contains("Paris")),
     );
     has(|event| matches!(event, Event::Compacted(_)));
-    has(|event| *event == Event::TurnEnded { outcome: Outcome::Answered });
+    has(|event| matches!(event, Event::TurnEnded { outcome: Outcome::Answered, .. }));
     transcript.save(folder.path().join("live.jsonl")).await.unwrap();
 
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
@@ -166,11 +166,12 @@ async fn the_summary_request_computes_only_its_instruction() {
             Event::Reply(reply) => last_request = reply.usage.input,
             Event::Aside { request, response, .. } => {
                 let line = |message: &Message| match message {
-                    Message::User(input) => input.text.clone(),
+                    Message::User(input) => input.text().into_owned(),
                     Message::Assistant(parts) => {
                         format!("read {}", parts[0].as_call().unwrap().arguments)
                     }
-                    Message::Results(results) => results[0].text.clone(),
+                    Message::Results(results) => results[0].text().into_owned(),
+                    other => panic!("an unknown kind of message: {other:?}"),
                 };
                 let history: Vec<_> =
                     view.aside(request).1.iter().map(|entry| line(entry.message())).collect();

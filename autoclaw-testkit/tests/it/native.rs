@@ -108,7 +108,12 @@ async fn a_turn_with_native_calls_and_a_compaction_is_recorded_and_replayed() {
     let transcript = test.record(agent(model, &outlook("Rain"))).await.unwrap();
     let compacted = transcript.events.iter().position(|event| matches!(event, Event::Compacted(_)));
     let after = &transcript.events[compacted.unwrap_or_else(|| panic!("{transcript}"))..];
-    assert!(after.contains(&Event::TurnEnded { outcome: Outcome::Answered }), "{transcript}");
+    assert!(
+        after
+            .iter()
+            .any(|event| matches!(event, Event::TurnEnded { outcome: Outcome::Answered, .. })),
+        "{transcript}"
+    );
     assert!(
         calls(&transcript).concat().contains(&r#"get_weather {"city":"Cairo"}"#.into()),
         "{transcript}"

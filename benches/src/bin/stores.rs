@@ -17,23 +17,14 @@ use autoclaw_testkit::Scripted;
 async fn append(store: &dyn Store, len: u64) -> Result<()> {
     let lease = store.lease(&SessionKey::new("bench", SessionId::random())).await?;
     let event = Event::User(Input::new("word ".repeat(200)));
-    let record = |seq| {
-        Arc::new(Record {
-            seq,
-            at: 0,
-            writer: 0,
-            timing: None,
-            event: event.clone(),
-            redactions: Default::default(),
-        })
-    };
+    let record = |seq| Arc::new(Record::new(seq, event.clone()));
     for batch in (0..len).map(record).collect::<Vec<_>>().chunks(1000) {
-        lease.append(batch).await?;
+        lease.append(batch, &[]).await?;
     }
     let mut times = Vec::new();
     for seq in len..len + 200 {
         let started = Instant::now();
-        lease.append(&[record(seq)]).await?;
+        lease.append(&[record(seq)], &[]).await?;
         times.push(started.elapsed());
     }
     println!("  an append of 1 KB after {len} events: {:.0?}", median(times));

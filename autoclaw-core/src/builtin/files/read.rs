@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::{
     error::{Code, Error, Result},
     local::{Resolved, Workspace},
-    message::{Image, Output},
+    message::{Document, Image, Output},
     skill::{Context, Execute, Skill},
 };
 
@@ -45,6 +45,10 @@ impl Execute<Workspace> for FileRead {
         let extension =
             file.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let kind = match extension.as_str() {
+            "pdf" => {
+                let document = Document::new(&self.path, file.read(20 << 20)?)?;
+                return Ok(Output::text(&self.path).document(document));
+            }
             "jpg" => "jpeg",
             kind @ ("gif" | "jpeg" | "png" | "webp") => kind,
             _ => return self.page(&file, BufReader::new(file.open()?), cx),

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{body, html, is_public, web_url};
 use crate::{
     error::{Code, Error, Result},
-    message::{Image, Output},
+    message::{Document, Image, Output},
     net,
     skill::{Context, Execute, Skill},
 };
@@ -104,6 +104,10 @@ async fn read(response: Response, cancel: &CancellationToken) -> Result<Output> 
     let (kind, url) = (parts.next().unwrap_or_default(), response.url().to_string());
     if kind.starts_with("image/") && !kind.ends_with("xml") {
         return Ok(Output::text(url).image(Image::new(kind, body(response).await?)?));
+    }
+    if kind == "application/pdf" {
+        let document = Document::new(&url, body(response).await?)?;
+        return Ok(Output::text(url).document(document));
     }
     if !["text/", "json", "xml", "javascript", "yaml"].iter().any(|word| kind.contains(word)) {
         return Err(Error::new(

@@ -6,12 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::search::Search;
-use super::Compaction;
+use super::{Compaction, meter::Meter, render};
 use crate::{
     error::{Code, Error, Result},
     hook::Turn,
-    message::{Handle, Image, Output, Part, text},
-    session::Event,
+    message::{Block, Content, Handle, Output, Part, text},
+    policy::ATTACHMENT_BYTES,
+    session::{Event, Numbering},
     skill::{Context, Execute, Skill},
 };
 
@@ -45,7 +46,7 @@ struct Original {
     /// Who said it, or which skill returned it.
     source: String,
     text: String,
-    images: Vec<Image>,
+    attachments: Vec<Block>,
     /// It is `recall`'s own doing, which a search would only find again.
     is_echo: bool,
 }
@@ -65,7 +66,7 @@ impl Execute<Compaction> for Recall {
         }
 
         let (mut pages, mut last, mut found) =
-            (turn.journal().log.pages(0), Handle::default(), None);
+            (turn.journal().log.pages(0), Numbering::default(), None);
         while found.is_none()
             && let Some(page) = pages.next().await?
         {
@@ -86,55 +87,77 @@ impl Execute<Compaction> for Recall {
         if let Some(search) = search {
             return Ok(Output::text(search.report(meter, offset, tokens)));
         }
-        let missing = || format!("there is no handle {}; they go up to {}", self.handle, last.0);
-        let Original { text, images, .. } =
-            found.ok_or_else(|| Error::new(Code::NotFound, missing()))?;
-        let start = text::head(&text, offset).len();
-        let page = meter.fitted(tokens, text.len() - start, |bytes| {
-            // At least one character, so that paging always moves on.
-            let page = text::head(&text[start..], bytes.max(4));
-            match start + page.len() {
-                end if end < text.len() => {
-                    format!(
-                        "{page}\n[… more at recall(handle={}, offset={end}), of {}]",
-                        self.handle,
-                        text.len()
-                    )
-                }
-                _ if page.is_empty() => format!("[It ends at offset {}.]", text.len()),
-                _ => page.into(),
-            }
-        });
-        Ok(images.into_iter().filter(|_| offset == 0).fold(Output::text(page), Output::image))
+        let missing =
+            || format!("there is no handle {}; they go up to {}", self.handle, last.last().0);
+        let original = found.ok_or_else(|| Error::new(Code::NotFound, missing()))?;
+        Ok(original.page(meter, offset, tokens))
     }
 }
 
-/// What `event` said, if anything. `last` follows the numbering that the session's view uses.
-fn original(event: &Event, last: &mut Handle) -> Option<Original> {
-    let said = |handle, source: &str, text: String, images: &[Image]| Original {
+impl Original {
+    /// The part that starts at `offset`. The first page has as many attachments as a request can
+    /// carry, and offsets past the end of the text count the others.
+    fn page(&self, meter: Meter<'_>, offset: usize, tokens: u64) -> Output {
+        let Self { handle: Handle(handle), text, .. } = self;
+        let start = text::head(text, offset).len();
+        let first = if offset == 0 { Some(0) } else { offset.checked_sub(text.len() + 1) };
+        let rest = first.and_then(|first| self.attachments.get(first..)).unwrap_or_default();
+        let shown = &rest[..within_budget(rest)];
+
+        let mut page = meter.fitted(tokens, text.len() - start, |bytes| {
+            // At least one character, so that paging always moves on.
+            let page = text::head(&text[start..], bytes.max(4));
+            let end = start + page.len();
+            if end < text.len() {
+                format!(
+                    "{page}\n[… more at recall(handle={handle}, offset={end}), of {}]",
+                    text.len()
+                )
+            } else if page.is_empty() {
+                format!("[The text ends at offset {}.]", text.len())
+            } else {
+                page.into()
+            }
+        });
+        if shown.len() < rest.len() {
+            let next = text.len() + 1 + first.unwrap_or(0) + shown.len();
+            page += &format!("\n[… more attachments at recall(handle={handle}, offset={next})]");
+        }
+        shown.iter().cloned().fold(Output::text(page), Output::with)
+    }
+}
+
+/// How many of `attachments` one request can carry. It is at least one, if there is any.
+fn within_budget(attachments: &[Block]) -> usize {
+    let mut bytes = 0;
+    let fitting = attachments.iter().filter_map(Block::blob).take_while(|blob| {
+        bytes += blob.size();
+        bytes <= ATTACHMENT_BYTES
+    });
+    fitting.count().max(1).min(attachments.len())
+}
+
+/// What `event` said, if anything.
+fn original(event: &Event, numbering: &mut Numbering) -> Option<Original> {
+    let handle = numbering.take(event)?;
+    let said = |source: &str, content: &Content| Original {
         handle,
         source: source.into(),
-        text,
-        images: images.to_vec(),
+        text: render::words(content),
+        attachments: content.attachments().cloned().collect(),
         is_echo: source == NAME,
     };
     Some(match event {
-        Event::User(input) => said(last.advance(), "user", input.text.clone(), &input.images),
-        Event::Note(note) => said(last.advance(), "note", note.text.clone(), &[]),
-        Event::Result(result) => {
-            let images = result.result.as_ref().map_or(&[][..], Output::images);
-            said(result.call, &result.skill, result.text(), images)
-        }
+        Event::User(input) => said("user", &input.content),
+        Event::Note(note) => said("note", &note.text.as_str().into()),
+        Event::Result(result) => said(&result.skill, &result.content()),
         Event::Reply(response) => {
-            let handle = last.advance();
-            last.0 += response.calls().count() as u64;
-            let parts = response.parts.iter().map(|part| match part {
-                Part::Text(text) | Part::Refusal(text) => text.clone(),
-                Part::Reasoning(reasoning) => reasoning.text.clone(),
-                Part::Opaque(block) => block.data().to_owned(),
-                Part::Call(call) => format!("{}({})", call.name, call.arguments),
+            let parts = response.parts.iter().filter_map(|part| match part {
+                Part::Reasoning(reasoning) => Some(reasoning.text.clone()),
+                Part::Call(call) => Some(format!("{}({})", call.name, call.arguments)),
+                other => other.as_words().map(Into::into),
             });
-            let reply = said(handle, "assistant", parts.collect::<Vec<_>>().join("\n"), &[]);
+            let reply = said("assistant", &parts.collect::<Vec<_>>().join("\n").into());
             Original { is_echo: response.calls().any(|call| call.name == NAME), ..reply }
         }
         _ => return None,

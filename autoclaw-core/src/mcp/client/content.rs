@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    message::{Image, Output, numbers, parse_json},
+    message::{Block, Document, Image, Output, numbers, parse_json},
 };
 
 pub(super) fn of_result(result: CallToolResult) -> Result<Output> {
@@ -40,12 +40,16 @@ pub(super) fn of_result(result: CallToolResult) -> Result<Output> {
 }
 
 pub(super) fn of_blocks(blocks: impl IntoIterator<Item = ContentBlock>) -> Output {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut attachments = Vec::new();
     let mut binary = |kind: &str, data: &str| {
-        let image = STANDARD.decode(data).ok().and_then(|bytes| Image::new(kind, bytes).ok());
+        let attachment = STANDARD.decode(data).ok().and_then(|bytes| match kind {
+            "application/pdf" => Document::new("resource.pdf", bytes).ok().map(Block::from),
+            _ => Image::new(kind, bytes).ok().map(Block::from),
+        });
         let note =
-            image.is_none().then(|| format!("[{kind} content that a model cannot be shown]"));
-        images.extend(image);
+            attachment.is_none().then(|| format!("[{kind} content that a model cannot be shown]"));
+        attachments.extend(attachment);
         note
     };
     for block in blocks {
@@ -69,5 +73,5 @@ pub(super) fn of_blocks(blocks: impl IntoIterator<Item = ContentBlock>) -> Outpu
             _ => binary("unknown", ""),
         });
     }
-    Output { images, ..Output::text(texts.join("\n")) }
+    Output { attachments, ..Output::text(texts.join("\n")) }
 }

@@ -7,8 +7,8 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
-        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
-        ToolAnnotations,
+        PaginatedRequestParams, ProgressNotificationParam, ResourceContents, ServerCapabilities,
+        ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
@@ -19,7 +19,7 @@ use super::{Memory, Server, asker::Asker};
 use crate::{
     error::{Code, Error, Result},
     mcp::identity,
-    message::{Handle, Output, numbers},
+    message::{Block, Handle, Output, numbers},
     policy::{Permissions, placeholders},
     skill::{Context, DynSkill, Effect},
     state::{SessionId, SessionKey, State},
@@ -53,7 +53,7 @@ impl Handler {
         asker: Arc<Asker>,
         host: &RequestContext<RoleServer>,
     ) -> Result<Output> {
-        let must_ask = self.server.permissions.must_ask(skill.definition())?;
+        let must_ask = skill.definition().needs_approval(self.server.permissions)?;
         if let Some(number) = numbers::first_rounded(&arguments) {
             let message = format!("a number near {number} has too many digits to be read exactly");
             return Err(Error::new(Code::InvalidInput, message).with_hint("Send it as a string."));
@@ -142,7 +142,7 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let may_run =
-            |skill: &&DynSkill| self.server.permissions.must_ask(skill.definition()).is_ok();
+            |skill: &&DynSkill| skill.definition().needs_approval(self.server.permissions).is_ok();
         Ok(ListToolsResult::with_all_items(
             self.server.skills.iter().filter(may_run).map(tool).collect(),
         ))
@@ -188,11 +188,23 @@ fn reply(result: Result<Output>) -> CallToolResult {
             return CallToolResult::error(vec![ContentBlock::text(error.to_json().to_string())]);
         }
     };
-    let images =
-        output.images().iter().map(|image| ContentBlock::image(image.base64(), image.media_type()));
+    let attachments = output.attachments().iter().filter_map(attachment);
     let mut reply = CallToolResult::success(
-        [ContentBlock::text(output.to_text())].into_iter().chain(images).collect(),
+        [ContentBlock::text(output.to_text())].into_iter().chain(attachments).collect(),
     );
     reply.structured_content = Some(output.value).filter(Value::is_object);
     reply
+}
+
+fn attachment(block: &Block) -> Option<ContentBlock> {
+    let base64 = block.blob()?.base64()?;
+    match block {
+        Block::Image(image) => Some(ContentBlock::image(base64, image.media_type())),
+        Block::Document(document) => {
+            let uri = format!("urn:sha256:{}", document.blob().id());
+            let file = ResourceContents::blob(base64, uri).with_mime_type(document.media_type());
+            Some(ContentBlock::resource(file))
+        }
+        Block::Text(_) => None,
+    }
 }

@@ -81,7 +81,7 @@ impl Held<'_> {
             return Ok(());
         };
         if !writes.is_empty() {
-            let event = Scrubbed::new(Event::State { writes }, self.secrets)?;
+            let event = Scrubbed::new(Event::state(writes), self.secrets)?;
             journal.append([event], None).await?;
         }
         journal.close().await;

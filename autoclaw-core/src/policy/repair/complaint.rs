@@ -20,6 +20,8 @@ const ABOUT_REASONING: [&str; 10] = [
     "type 'reasoning'",
 ];
 const ABOUT_IMAGES: [&str; 4] = ["image", "multimodal", "multi-modal", "vision input"];
+const ABOUT_DOCUMENTS: [&str; 6] =
+    ["pdf", "the document", ".document", "document_url", "file_data", "input_file"];
 /// Such an error quotes a tool's name and fields, which can hold any word.
 const ABOUT_TOOLS: [&str; 6] =
     ["tools.", "tools[", "function_declarations", "input_schema", "invalid schema", "schema for"];
@@ -39,7 +41,7 @@ const TOO_MANY: [&str; 3] = ["too many images", "image(s) may be provided", "num
 pub(super) enum Complaint {
     Reasoning,
     /// One is broken or too large, as far as the words say.
-    AnImage,
+    AnAttachment,
     /// The model cannot see.
     AllImages,
     /// The request has too many images, or too many bytes for a proxy or a gateway.
@@ -64,7 +66,7 @@ impl Complaint {
             _ if about(&ABOUT_REASONING) => Some(Self::Reasoning),
             _ if about(&TOO_MANY) => Some(Self::TooMuch),
             _ if about(&CANNOT_SEE) => Some(Self::AllImages),
-            _ if about(&ABOUT_IMAGES) => Some(Self::AnImage),
+            _ if about(&ABOUT_IMAGES) || about(&ABOUT_DOCUMENTS) => Some(Self::AnAttachment),
             _ => None,
         }
     }

@@ -1,11 +1,11 @@
 //! Takes out of a history what a provider would otherwise reject for ever.
 
 mod complaint;
-mod images;
+mod suspects;
 
 use async_trait::async_trait;
 
-use self::{complaint::Complaint, images::Pictures};
+use self::{complaint::Complaint, suspects::Suspects};
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, ModelCall, NextRequest, Turn},
@@ -13,7 +13,7 @@ use crate::{
     session::{Compacted, Edit, Method},
 };
 
-/// Sends a request again without the signed reasoning or the images that the provider rejects.
+/// Sends a request again without the signed reasoning or the attachments that the provider rejects.
 ///
 /// Every agent has it, whatever else is switched off.
 pub(crate) struct Repair;
@@ -35,9 +35,9 @@ impl Middleware for Repair {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
-            let pictures = Pictures::of(&turn.view());
+            let suspects = Suspects::of(&turn.view());
             let Some(complaint) = Complaint::of(&error, &turn.view()) else {
-                return without_left_overs(turn, call, next, pictures, error).await;
+                return without_left_overs(turn, call, next, suspects, error).await;
             };
             let doomed = match complaint {
                 Complaint::Reasoning => {
@@ -48,46 +48,46 @@ impl Middleware for Repair {
                     }
                     continue;
                 }
-                Complaint::AnImage => {
-                    return find_the_image(turn, call, next, pictures, error).await;
+                Complaint::AnAttachment => {
+                    return find_the_attachment(turn, call, next, suspects, error).await;
                 }
-                Complaint::AllImages => pictures.all(),
-                Complaint::TooMuch => pictures.least_needed(),
+                Complaint::AllImages => suspects.images(),
+                Complaint::TooMuch => suspects.least_needed(),
             };
-            if !mend(turn, pictures.leave_out(&doomed)).await? {
+            if !mend(turn, suspects.leave_out(&doomed)).await? {
                 return Err(error);
             }
             // An answer about a picture that the model never saw would be a quiet wrong result.
-            if doomed.iter().any(|picture| picture.is_in_request) {
+            if doomed.iter().any(|suspect| suspect.is_in_request) {
                 return Err(error.with_retryable(false));
             }
         }
     }
 }
 
-/// Providers seldom say which image is at fault. So this sends the request without each suspect in
+/// Providers seldom say which attachment is at fault. So this sends the request without each suspect in
 /// turn, and puts back those whose absence does not help.
-async fn find_the_image(
+async fn find_the_attachment(
     turn: &Turn,
     call: ModelCall,
     next: NextRequest<'_>,
-    pictures: Pictures,
+    suspects: Suspects,
     rejection: Error,
 ) -> Result<Response> {
     let mut undo = Vec::new();
-    for suspects in pictures.suspects() {
-        let edits = pictures.leave_out(&suspects);
+    for set in suspects.sets_to_try() {
+        let edits = suspects.leave_out(&set);
         let earlier = std::mem::replace(&mut undo, restoring(&edits));
         mend(turn, [earlier, edits].concat()).await?;
         match next.run(call.clone()).await {
             Ok(response) => return Ok(response),
-            Err(error) if Complaint::of(&error, &turn.view()) == Some(Complaint::AnImage) => {}
+            Err(error) if Complaint::of(&error, &turn.view()) == Some(Complaint::AnAttachment) => {}
             Err(error) => return mend(turn, undo).await.and(Err(error)),
         }
     }
     // What is left is in the user's message. Of several, the next turn finds the one.
-    if let [only] = pictures.in_request()[..] {
-        undo.extend(pictures.leave_out(&[only]));
+    if let [only] = suspects.in_request()[..] {
+        undo.extend(suspects.leave_out(&[only]));
     }
     mend(turn, undo).await.and(Err(rejection))
 }
@@ -98,10 +98,10 @@ async fn without_left_overs(
     turn: &Turn,
     call: ModelCall,
     next: NextRequest<'_>,
-    pictures: Pictures,
+    suspects: Suspects,
     failure: Error,
 ) -> Result<Response> {
-    let edits = pictures.leave_out(&pictures.left_over());
+    let edits = suspects.leave_out(&suspects.left_over());
     if edits.is_empty() || !matches!(failure.code(), Code::InvalidRequest | Code::Server) {
         return Err(failure);
     }
@@ -114,7 +114,7 @@ async fn without_left_overs(
 }
 
 fn restoring(edits: &[Edit]) -> Vec<Edit> {
-    edits.iter().map(|edit| Edit::RestoreImages { handle: edit.handle() }).collect()
+    edits.iter().map(|edit| Edit::Restore { handle: edit.handle() }).collect()
 }
 
 /// Logs `edits`, and returns whether there were any.
@@ -122,7 +122,7 @@ async fn mend(turn: &Turn, edits: Vec<Edit>) -> Result<bool> {
     if edits.is_empty() {
         return Ok(false);
     }
-    turn.compact(Compacted::edits(Method::Mend, edits)).await.map(|()| true)
+    turn.compact(Compacted::edits(Method::Mend, edits).into_stock()).await.map(|()| true)
 }
 
 fn without_reasoning(entry: &Entry) -> Option<Edit> {

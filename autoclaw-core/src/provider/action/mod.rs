@@ -153,12 +153,12 @@ fn plain(message: &Message) -> Entry {
             Message::Assistant(vec![Part::Text(actions.join("\n"))])
         }
         Message::Results(results) => {
-            let texts =
-                results.iter().map(|result| format!("Result of {}: {}", result.name, result.text));
-            Message::User(Input {
-                text: texts.collect::<Vec<_>>().join("\n\n"),
-                images: results.iter().flat_map(|result| result.images.clone()).collect(),
-            })
+            let texts = results
+                .iter()
+                .map(|result| format!("Result of {}: {}", result.name, result.text()));
+            let text = Input::new(texts.collect::<Vec<_>>().join("\n\n"));
+            let attachments = results.iter().flat_map(|result| result.content.attachments());
+            Message::User(attachments.cloned().fold(text, Input::with))
         }
     })
 }

@@ -124,6 +124,12 @@ impl Model {
         self.provider().await?.models().await
     }
 
+    /// Whether a [`Document`](crate::message::Document) can be sent to it. Your own [`Provider`] is
+    /// given whatever a session holds.
+    pub fn takes_documents(&self) -> bool {
+        !matches!(&self.0.source, Ok(Source::Vendor(vendor, _)) if vendor.quirks.no_documents)
+    }
+
     pub(crate) fn is_local_only(&self) -> bool {
         self.0.options.local_only.is_some()
     }

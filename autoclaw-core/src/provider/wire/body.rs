@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::Target;
 use crate::{
-    error::Result,
+    error::{Code, Error, Result},
     message::{Entry, History},
     provider::Request,
 };
@@ -96,6 +96,7 @@ impl Target {
             .take_while(|(old, new)| old.is(new))
             .count();
         let kept = (1 + same).min(sent.ends.len()).min(settled);
+        history[kept..].iter().try_for_each(|entry| self.admit(entry))?;
         let size = kept.checked_sub(1).map_or(0, |last| sent.ends[last]);
 
         let (bare, old_start) = (
@@ -129,6 +130,19 @@ impl Target {
         body.push(b'}');
         (sent.body, sent.head) = (body.into(), Some((bare, start)));
         Ok(sent.body.clone())
+    }
+
+    /// Refuses an attachment that cannot be sent, rather than leave it out unnoticed.
+    fn admit(&self, entry: &Entry) -> Result<()> {
+        for block in entry.contents().flat_map(|(_, content)| content.attachments()) {
+            self.refuse(self.quirks.no_documents && block.as_document().is_some(), "a PDF")?;
+            if block.blob().is_some_and(|blob| blob.bytes().is_none()) {
+                let message = "the request holds only a reference to an attachment";
+                return Err(Error::new(Code::InvalidRequest, message)
+                    .with_hint("Get its bytes with `Archive::load`."));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Part, Prompt, Response, Seal, ToolCall, ToolKind, ToolSpec, text},
+    message::{Block, Content, Part, Prompt, Response, Seal, ToolCall, ToolKind, ToolSpec, text},
 };
 
 /// A protocol, bound to one model.
@@ -174,6 +174,16 @@ fn tools(prompt: &Prompt, function: impl Fn(&ToolSpec) -> Result<Value>) -> Resu
         ToolKind::Function | ToolKind::Deferred => function(tool),
     };
     prompt.tools.iter().map(encode).collect()
+}
+
+/// The blocks of a user's message, for a vendor that advises to put the question last. A message of
+/// several texts keeps its order, since they refer to what stands beside them.
+fn question_last(content: &Content) -> impl Iterator<Item = &Block> {
+    let moved = match &content[..] {
+        [Block::Text(_), rest @ ..] if rest.iter().all(Block::is_attachment) => 1,
+        _ => 0,
+    };
+    content[moved..].iter().chain(&content[..moved])
 }
 
 /// A block of `model`'s reply that only its provider understands.

@@ -12,12 +12,9 @@ use crate::{
     backoff::Backoff,
     error::{Code, Error, Result},
     net,
-    session::{FORMAT, rows},
+    session::sql::Fault,
 };
 
-const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema_1.sql")];
-/// "autoclaw" in ASCII: the advisory lock under which workers take turns to migrate.
-const MIGRATION_LOCK: i64 = 0x6175_746f_636c_6177;
 /// How long a statement is tried again while the database is away.
 const PATIENCE: Duration = Duration::from_secs(30);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
@@ -36,14 +33,14 @@ fn is_outage(error: &tokio_postgres::Error) -> bool {
     }
 }
 
-impl From<tokio_postgres::Error> for Error {
+impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
         let outage = is_outage(&error);
         let cause = Error::failed(error);
         let code =
             if cause.code() == Code::SslCertificate { Code::SslCertificate } else { Code::Storage };
-        Error::new(code.clone(), format!("PostgreSQL: {}", cause.message()))
-            .with_retryable(outage && code == Code::Storage)
+        let error = Error::new(code.clone(), format!("PostgreSQL: {}", cause.message()));
+        Self(error.with_retryable(outage && code == Code::Storage))
     }
 }
 
@@ -106,22 +103,22 @@ impl Connector {
         Ok(Self { config, tls, pool })
     }
 
-    async fn client(&self) -> Result<Object> {
+    pub(super) async fn client(&self) -> Result<Object> {
         self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error.into(),
+            PoolError::Backend(error) => Fault::from(error).0,
             other => Error::new(Code::Storage, format!("PostgreSQL: {other}")).with_retryable(true),
         })
     }
 
     /// Runs `work`, again and again while the database is away. So it has to be safe to repeat.
-    pub(super) async fn run<T, F: Future<Output = Result<T>>>(
+    pub(super) async fn run<T, F: Future<Output = Result<T, Fault>>>(
         &self,
         work: impl Fn(Object) -> F,
     ) -> Result<T> {
         let started = Instant::now();
         let mut attempts = 0;
         loop {
-            match async { work(self.client().await?).await }.await {
+            match async { work(self.client().await?).await }.await.map_err(|fault| fault.0) {
                 Err(error)
                     if error.code() == Code::Storage
                         && error.is_retryable()
@@ -132,27 +129,5 @@ impl Connector {
                 result => return result,
             }
         }
-    }
-
-    pub(super) async fn migrate(&self) -> Result<()> {
-        let mut client = self.client().await?;
-        let sql = client.transaction().await?;
-        sql.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
-        // A role that may not create tables can still open a store that is up to date.
-        if !sql
-            .query_one("SELECT to_regclass('autoclaw_format') IS NOT NULL", &[])
-            .await?
-            .try_get(0)?
-        {
-            sql.batch_execute("CREATE TABLE autoclaw_format AS SELECT 0::bigint AS format").await?;
-        }
-        let format = sql.query_one("SELECT format FROM autoclaw_format", &[]).await?.try_get(0)?;
-        for migration in rows::pending_migrations(&MIGRATIONS, format)? {
-            sql.batch_execute(&format!(
-                "{migration}; UPDATE autoclaw_format SET format = format + 1"
-            ))
-            .await?;
-        }
-        Ok(sql.commit().await?)
     }
 }

@@ -4,16 +4,22 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
+use deadpool_postgres::{GenericClient, Object};
+use tokio_postgres::types::ToSql;
 
-use super::Shared;
+use super::{Shared, blobs, column, events::Columns};
 use crate::{
     error::Result,
+    message::Blob,
     session::{
         Lease, Record, Snapshot,
-        rows::{self, Row, signed},
+        sql::{
+            Fault,
+            rows::{self, NewRow, signed},
+        },
         store,
     },
-    state::SessionKey,
+    state::{SessionId, SessionKey},
 };
 
 pub(super) struct PostgresLease {
@@ -38,7 +44,7 @@ impl PostgresLease {
         }
         let mut lease = Self { shared, key: key.clone(), id: 0, token: 0, held: true.into() };
         // A row that names this worker is a leftover, since `held` did not have the key.
-        let sql = "INSERT INTO autoclaw_sessions AS old (tenant, name, holder, token) VALUES ($1, \
+        let sql = "INSERT INTO autoclaw_logs AS old (tenant, name, holder, token) VALUES ($1, \
                    $2, $3, nextval('autoclaw_tokens')) ON CONFLICT (tenant, name) DO UPDATE SET \
                    holder = $3, token = nextval('autoclaw_tokens') WHERE old.holder IS NULL OR \
                    old.holder = $3 OR NOT autoclaw_is_alive(old.holder) RETURNING id, token";
@@ -47,8 +53,51 @@ impl PostgresLease {
             .query(sql, &[&key.tenant.as_str(), &key.id.as_str(), &lease.shared.worker.id])
             .await?;
         let row = taken.first().ok_or_else(|| store::busy(key))?;
-        (lease.id, lease.token) = (row.try_get(0)?, row.try_get(1)?);
+        lease.id = column(row, 0)?;
+        lease.token = column(row, 1)?;
         Ok(lease)
+    }
+
+    /// Returns `false`, and adds nothing, if the lease is lost or `records` do not continue the log.
+    async fn add_all(
+        &self,
+        mut client: Object,
+        records: &[Arc<Record>],
+        rows: &[NewRow],
+        blobs: &[&Blob],
+    ) -> Result<bool, Fault> {
+        if blobs.is_empty() {
+            return self.add_rows(&client, records, rows).await;
+        }
+        let transaction = client.transaction().await?;
+        if !self.add_rows(&transaction, records, rows).await? {
+            return Ok(false);
+        }
+        for blob in blobs {
+            blobs::keep(&transaction, &self.key.tenant, self.id, blob).await?;
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    async fn add_rows(
+        &self,
+        client: &impl GenericClient,
+        records: &[Arc<Record>],
+        rows: &[NewRow],
+    ) -> Result<bool, Fault> {
+        let sql = "WITH ours AS (UPDATE autoclaw_logs SET len = len + cardinality($3::bigint[]), \
+                   running = coalesce($7, running), parent = coalesce(parent, $8) WHERE id = $1 \
+                   AND token = $2 AND holder IS NOT NULL AND len = coalesce(($3::bigint[])[1], len) \
+                   RETURNING id), added AS (INSERT INTO autoclaw_events SELECT id, new.* FROM \
+                   ours, unnest($3, $4::text[], $5::bigint[], $6::text[]) AS new) SELECT FROM ours";
+        let Columns { seqs, bodies, checksums, prompts } = Columns::of(rows);
+        let running = Record::leave_running(records);
+        let parent = Record::parent_in(records).map(SessionId::as_str);
+        let statement = client.prepare_cached(sql).await?;
+        let values: [&(dyn ToSql + Sync); 8] =
+            [&self.id, &self.token, &seqs, &bodies, &checksums, &prompts, &running, &parent];
+        Ok(client.execute(&statement, &values).await? > 0)
     }
 
     fn fenced<T>(&self, rows: Vec<T>) -> Result<()> {
@@ -61,8 +110,8 @@ impl PostgresLease {
 }
 
 async fn give_up(shared: &Shared, id: i64, token: i64) -> Result<()> {
-    let sql = "WITH empty AS (DELETE FROM autoclaw_sessions WHERE id = $1 AND token = $2 AND len \
-               = 0) UPDATE autoclaw_sessions SET holder = NULL WHERE id = $1 AND token = $2 AND \
+    let sql = "WITH empty AS (DELETE FROM autoclaw_logs WHERE id = $1 AND token = $2 AND len \
+               = 0) UPDATE autoclaw_logs SET holder = NULL WHERE id = $1 AND token = $2 AND \
                len > 0";
     shared.query(sql, &[&id, &token]).await.map(drop)
 }
@@ -73,60 +122,50 @@ impl Lease for PostgresLease {
         self.token.unsigned_abs()
     }
 
-    async fn append(&self, records: &[Arc<Record>]) -> Result<()> {
-        let Some(first) = records.first() else { return Ok(()) };
-        store::continues(first.seq, records)?;
-        let rows = records.iter().map(|record| Row::of(record)).collect::<Result<Vec<_>>>()?;
-        let (bodies, sums): (Vec<_>, Vec<_>) =
-            rows.iter().map(|row| (row.body.as_str(), row.checksum)).unzip();
-        let (start, running, attempts) =
-            (signed(first.seq), Record::leave_running(records), AtomicU32::new(0));
-        let sql = "WITH ours AS (UPDATE autoclaw_sessions SET len = len + \
-                   cardinality($4::text[]), running = coalesce($6, running) WHERE id = $1 AND \
-                   token = $2 AND holder IS NOT NULL AND len = $3 RETURNING id) INSERT INTO \
-                   autoclaw_events SELECT id, $3 + place - 1, body, checksum FROM ours, \
-                   unnest($4, $5::bigint[]) WITH ORDINALITY AS new (body, checksum, place)";
-        let (bodies, sums, attempts) = (&bodies, &sums, &attempts);
-        let added = self.shared.connector.run(|client| async move {
+    async fn append(&self, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()> {
+        let start = records.first().map(|first| first.seq);
+        store::continues(start.unwrap_or(0), records)?;
+        let rows = records.iter().map(|record| NewRow::of(record)).collect::<Result<Vec<_>>>()?;
+        let prompts = rows.iter().filter_map(|row| row.prompt.as_ref());
+        let blobs: Vec<&Blob> = blobs.iter().chain(prompts).collect();
+        let attempts = AtomicU32::new(0);
+        let added = self.shared.connector.run(|client| {
             attempts.fetch_add(1, Ordering::Relaxed);
-            Ok(client
-                .execute(
-                    &client.prepare_cached(sql).await?,
-                    &[&self.id, &self.token, &start, bodies, sums, &running],
-                )
-                .await?)
+            self.add_all(client, records, &rows, &blobs)
         });
-        if added.await? > 0 {
+        if added.await? {
             return Ok(());
         }
         let sql =
-            "SELECT len FROM autoclaw_sessions WHERE id = $1 AND token = $2 AND holder IS NOT NULL";
+            "SELECT len FROM autoclaw_logs WHERE id = $1 AND token = $2 AND holder IS NOT NULL";
         let ours = self.shared.query(sql, &[&self.id, &self.token]).await?;
-        let len: i64 = ours.first().ok_or_else(|| store::lost(&self.key))?.try_get(0)?;
+        let len: i64 = column(ours.first().ok_or_else(|| store::lost(&self.key))?, 0)?;
         // An earlier attempt was committed, and only its reply was lost.
-        if attempts.load(Ordering::Relaxed) > 1 && len == start + signed(records.len() as u64) {
+        let end = start.map(|start| signed(start + records.len() as u64));
+        if attempts.load(Ordering::Relaxed) > 1 && Some(len) == end {
             return Ok(());
         }
         store::continues(len.unsigned_abs(), records)
     }
 
     async fn save_snapshot(&self, Snapshot(text): Snapshot) -> Result<()> {
-        let sql = "INSERT INTO autoclaw_snapshots SELECT id, $3, $4 FROM autoclaw_sessions WHERE \
+        let sql = "INSERT INTO autoclaw_snapshots SELECT id, $3, $4 FROM autoclaw_logs WHERE \
                    id = $1 AND token = $2 AND holder IS NOT NULL FOR UPDATE ON CONFLICT (session) \
                    DO UPDATE SET body = excluded.body, checksum = excluded.checksum RETURNING \
                    session";
         self.fenced(
             self.shared
-                .query(sql, &[&self.id, &self.token, &&*text, &rows::checksum(&text)])
+                .query(sql, &[&self.id, &self.token, &&*text, &rows::checksum(&text, None)])
                 .await?,
         )
     }
 
     async fn delete(&self) -> Result<()> {
-        let sql = "WITH ours AS (UPDATE autoclaw_sessions SET len = 0, running = false WHERE id = \
+        let sql = "WITH ours AS (UPDATE autoclaw_logs SET len = 0, running = false, parent = NULL WHERE id = \
                    $1 AND token = $2 AND holder IS NOT NULL RETURNING id), events AS (DELETE FROM \
                    autoclaw_events USING ours WHERE session = id), snapshots AS (DELETE FROM \
-                   autoclaw_snapshots USING ours WHERE session = id) SELECT id FROM ours";
+                   autoclaw_snapshots USING ours WHERE session = id), uses AS (DELETE FROM \
+                   autoclaw_blob_uses USING ours WHERE session = id) SELECT id FROM ours";
         self.fenced(self.shared.query(sql, &[&self.id, &self.token]).await?)
     }
 

@@ -1,22 +1,29 @@
 //! Sessions in PostgreSQL, for many workers.
 
+mod blobs;
 mod connect;
+mod events;
 mod lease;
+mod migrate;
 mod worker;
 
 use std::{collections::HashSet, fmt, ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::{FromSql, ToSql};
 
 use self::{connect::Connector, lease::PostgresLease, worker::Worker};
 use super::{
     Lease, Record, Snapshot, Store,
-    rows::{self, Row, signed},
+    sql::{
+        Fault,
+        rows::{self, signed},
+    },
 };
 use crate::{
     error::Result,
+    message::{BlobId, Bytes},
     state::{SessionId, SessionKey, Tenant, TenantStore},
 };
 
@@ -26,7 +33,9 @@ use crate::{
 /// lifetime. That takes session-level advisory locks, so a pooler in between must be in session
 /// mode.
 #[derive(Clone)]
-pub struct PostgresStore(Arc<Shared>);
+pub struct PostgresStore {
+    shared: Arc<Shared>,
+}
 
 struct Shared {
     connector: Arc<Connector>,
@@ -63,10 +72,16 @@ impl PostgresStore {
     /// As [`connect`](Self::connect), with settings.
     pub async fn connect_with(url: &str, options: PostgresOptions) -> Result<Self> {
         let connector = Arc::new(Connector::new(url, options.connections.max(1)).await?);
-        connector.migrate().await?;
+        // A server that cannot be reached at all is reported at once.
+        drop(connector.client().await?);
+        connector.run(migrate::migrate).await?;
         let worker = Worker::start(connector.clone(), options.lease_lifetime).await?;
-        Ok(Self(Arc::new(Shared { connector, worker, held: Mutex::default() })))
+        Ok(Self { shared: Arc::new(Shared { connector, worker, held: Mutex::default() }) })
     }
+}
+
+fn column<'a, T: FromSql<'a>>(row: &'a tokio_postgres::Row, index: usize) -> Result<T> {
+    Ok(row.try_get(index).map_err(Fault::from)?)
 }
 
 impl Shared {
@@ -84,42 +99,43 @@ impl Shared {
     }
 
     async fn texts(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<String>> {
-        self.query(sql, values).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        self.query(sql, values).await?.iter().map(|row| column(row, 0)).collect()
     }
 }
 
 #[async_trait]
 impl Store for PostgresStore {
     async fn lease(&self, key: &SessionKey) -> Result<Arc<dyn Lease>> {
-        Ok(Arc::new(PostgresLease::take(self.0.clone(), key).await?))
+        Ok(Arc::new(PostgresLease::take(self.shared.clone(), key).await?))
     }
 
     async fn read(&self, key: &SessionKey, range: Range<u64>) -> Result<Vec<Arc<Record>>> {
-        let sql = "SELECT len, seq, body, checksum FROM autoclaw_sessions LEFT JOIN \
-                   autoclaw_events ON session = id AND seq >= $3 AND seq < $4 WHERE tenant = $1 \
-                   AND name = $2 ORDER BY seq";
+        let start = signed(range.start);
+        let end = signed(range.end);
         let found = self
-            .0
-            .query(
-                sql,
-                &[&key.tenant.as_str(), &key.id.as_str(), &signed(range.start), &signed(range.end)],
-            )
+            .shared
+            .query(events::READ, &[&key.tenant.as_str(), &key.id.as_str(), &start, &end])
             .await?;
-        let len = found.first().map_or(Ok(0), |row| row.try_get(0))?;
-        let row = |row: &tokio_postgres::Row| {
-            Some(Row {
-                seq: row.try_get(1).ok()?,
-                body: row.try_get(2).ok()?,
-                checksum: row.try_get(3).ok()?,
-            })
-        };
-        rows::decode(key, &range, len, found.iter().filter_map(row).collect())
+        let len = found.first().map_or(Ok(0), |row| column(row, 0))?;
+        rows::decode(key, &range, len, events::rows(&found))
+    }
+
+    async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
+        let sql = "SELECT bytes FROM autoclaw_blobs WHERE tenant = $1 AND hash = $2";
+        let found = self.shared.query(sql, &[&tenant.as_str(), &id.as_str()]).await?;
+        found.first().map(|row| column::<Vec<u8>>(row, 0).map(Bytes::from)).transpose()
+    }
+
+    async fn children(&self, key: &SessionKey) -> Result<Vec<SessionId>> {
+        let sql = "SELECT name FROM autoclaw_logs WHERE tenant = $1 AND parent = $2";
+        let names = self.shared.texts(sql, &[&key.tenant.as_str(), &key.id.as_str()]).await?;
+        Ok(names.into_iter().map(Into::into).collect())
     }
 
     async fn snapshot(&self, key: &SessionKey) -> Result<Option<Snapshot>> {
-        let sql = "SELECT body, checksum FROM autoclaw_snapshots JOIN autoclaw_sessions ON id = \
+        let sql = "SELECT body, checksum FROM autoclaw_snapshots JOIN autoclaw_logs ON id = \
                    session WHERE tenant = $1 AND name = $2";
-        let found = self.0.query(sql, &[&key.tenant.as_str(), &key.id.as_str()]).await?;
+        let found = self.shared.query(sql, &[&key.tenant.as_str(), &key.id.as_str()]).await?;
         Ok(found.first().and_then(|row| rows::snapshot(row.try_get(0).ok(), row.try_get(1).ok())))
     }
 
@@ -129,10 +145,10 @@ impl Store for PostgresStore {
         after: Option<&SessionId>,
         limit: usize,
     ) -> Result<Vec<SessionId>> {
-        let sql = "SELECT name FROM autoclaw_sessions WHERE tenant = $1 AND name > $2 AND len > 0 \
+        let sql = "SELECT name FROM autoclaw_logs WHERE tenant = $1 AND name > $2 AND len > 0 \
                    ORDER BY name LIMIT $3";
         let names = self
-            .0
+            .shared
             .texts(
                 sql,
                 &[&tenant.as_str(), &after.map_or("", SessionId::as_str), &signed(limit as u64)],
@@ -142,15 +158,16 @@ impl Store for PostgresStore {
     }
 
     async fn interrupted(&self, limit: usize) -> Result<Vec<SessionKey>> {
-        let sql = "SELECT tenant, name FROM autoclaw_sessions WHERE running AND (holder IS NULL \
+        let sql = "SELECT tenant, name FROM autoclaw_logs WHERE running AND parent IS NULL AND \
+                   (holder IS NULL \
                    OR holder = $1 OR NOT autoclaw_is_alive(holder)) ORDER BY id LIMIT $2";
         // Those that this worker really holds are taken out here, so the limit allows for them.
-        let limit_with_ours = signed(limit.saturating_add(self.0.held.lock().len()) as u64);
-        let found = self.0.query(sql, &[&self.0.worker.id, &limit_with_ours]).await?;
+        let limit_with_ours = signed(limit.saturating_add(self.shared.held.lock().len()) as u64);
+        let found = self.shared.query(sql, &[&self.shared.worker.id, &limit_with_ours]).await?;
         let keys = found
             .iter()
-            .map(|row| Ok(SessionKey::new(row.try_get::<_, &str>(0)?, row.try_get::<_, &str>(1)?)));
-        let (keys, held) = (keys.collect::<Result<Vec<_>>>()?, self.0.held.lock());
+            .map(|row| Ok(SessionKey::new(column::<&str>(row, 0)?, column::<&str>(row, 1)?)));
+        let (keys, held) = (keys.collect::<Result<Vec<_>>>()?, self.shared.held.lock());
         Ok(keys.into_iter().filter(|key| !held.contains(key)).take(limit).collect())
     }
 }
@@ -159,11 +176,11 @@ impl Store for PostgresStore {
 impl TenantStore for PostgresStore {
     async fn value(&self, tenant: &Tenant, key: &str) -> Result<Option<String>> {
         let sql = "SELECT value FROM autoclaw_tenant_values WHERE tenant = $1 AND key = $2";
-        Ok(self.0.texts(sql, &[&tenant.as_str(), &key]).await?.pop())
+        Ok(self.shared.texts(sql, &[&tenant.as_str(), &key]).await?.pop())
     }
 
     async fn keys(&self, tenant: &Tenant) -> Result<Vec<String>> {
-        self.0
+        self.shared
             .texts(
                 "SELECT key FROM autoclaw_tenant_values WHERE tenant = $1 ORDER BY key",
                 &[&tenant.as_str()],
@@ -195,11 +212,10 @@ impl TenantStore for PostgresStore {
         };
         // If the reply is lost, a repeat would report a conflict with its own write. So only the
         // connection is waited for.
-        let client = self.0.connector.run(|client| async { Ok(client) }).await?;
-        Ok(client
-            .execute(&client.prepare_cached(sql).await?, &[&tenant.as_str(), &key, &old, &new])
-            .await?
-            == 1)
+        let client = self.shared.connector.run(|client| async { Ok(client) }).await?;
+        let statement = client.prepare_cached(sql).await.map_err(Fault::from)?;
+        let changed = client.execute(&statement, &[&tenant.as_str(), &key, &old, &new]).await;
+        Ok(changed.map_err(Fault::from)? == 1)
     }
 
     /// If the reply is lost, the amount may be counted twice, which errs on the side of the quota.
@@ -208,10 +224,10 @@ impl TenantStore for PostgresStore {
                    (tenant, name) DO UPDATE SET total = CASE WHEN old.period >= $3 THEN old.total \
                    ELSE 0 END + $4, period = greatest(old.period, $3) RETURNING total";
         let found = self
-            .0
+            .shared
             .query(sql, &[&tenant.as_str(), &counter, &signed(period), &signed(amount)])
             .await?;
-        Ok(found.first().map_or(Ok(0), |row| row.try_get::<_, i64>(0))?.unsigned_abs())
+        Ok(found.first().map_or(Ok(0), |row| column::<i64>(row, 0))?.unsigned_abs())
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio_postgres::Client;
 
 use super::connect::Connector;
-use crate::error::Result;
+use crate::{error::Result, session::sql::Fault};
 
 /// Stops the heartbeat when it is dropped.
 pub(super) struct Worker {
@@ -48,7 +48,7 @@ impl Worker {
 }
 
 impl Presence {
-    async fn open(connector: &Connector, id: i64, lifetime: Duration) -> Result<Self> {
+    async fn open(connector: &Connector, id: i64, lifetime: Duration) -> Result<Self, Fault> {
         let (client, running) = connector.config.connect(connector.tls.clone()).await?;
         let mut connection = JoinSet::new();
         connection.spawn(running);
@@ -59,7 +59,7 @@ impl Presence {
         Ok(presence)
     }
 
-    async fn renew(&self, id: i64, lifetime: Duration) -> Result<()> {
+    async fn renew(&self, id: i64, lifetime: Duration) -> Result<(), Fault> {
         let renew = "INSERT INTO autoclaw_workers VALUES ($1, now() + make_interval(secs => $2)) \
                      ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
         Ok(self.client.execute(renew, &[&id, &lifetime.as_secs_f64()]).await.map(drop)?)

@@ -11,17 +11,17 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::holder::{Holder, private_file, private_folder};
+use super::{
+    holder::{Holder, private_file, private_folder},
+    migrate::migrate,
+};
 use crate::{
     backoff::Backoff,
     error::{Code, Error, Result},
-    session::{FORMAT, rows},
+    session::sql::Fault,
     trust::{self, Use},
 };
 
-const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema_1.sql")];
-/// "ACLW", which marks the file as ours.
-const APPLICATION_ID: i64 = 0x4143_4c57;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -35,7 +35,7 @@ pub(super) struct Database {
     pub(super) holder: Holder,
 }
 
-impl From<rusqlite::Error> for Error {
+impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         let hint = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
@@ -44,20 +44,23 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::DatabaseCorrupt) => Some("Restore the file from a backup."),
             _ => None,
         };
-        hint.into_iter()
-            .fold(Error::new(Code::Storage, error.to_string()).with_source(error), Error::with_hint)
+        let error = Error::new(Code::Storage, error.to_string()).with_source(error);
+        Self(match hint {
+            Some(hint) => error.with_hint(hint),
+            None => error,
+        })
     }
 }
 
 impl Database {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path) -> Result<Self, Fault> {
         let storage = |error: std::io::Error| Error::new(Code::Storage, error.to_string());
         path.parent().map_or(Ok(()), private_folder).map_err(storage)?;
         // SQLite gives its other files the permissions of this one.
         if let Err(error) = private_file(path)
             && error.kind() != std::io::ErrorKind::AlreadyExists
         {
-            return Err(storage(error));
+            return Err(storage(error).into());
         }
         trust::note(path, Use::Store);
         // Two names for one file have to find the same holders.
@@ -87,7 +90,7 @@ impl Database {
     pub(super) async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
         let database = self.clone();
         let (sender, outcome) = oneshot::channel();
@@ -108,7 +111,7 @@ impl Database {
     pub(super) fn run_detached(
         self: &Arc<Self>,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<()> + Send + 'static,
+        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<(), Fault> + Send + 'static,
     ) {
         let database = self.clone();
         let _ = self.jobs.send(Box::new(move || drop(database.run_blocking(behavior, work))));
@@ -117,7 +120,7 @@ impl Database {
     fn run_blocking<T>(
         &self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T>,
+        work: impl FnOnce(&Transaction<'_>, &Holder) -> Result<T, Fault>,
     ) -> Result<T> {
         let mut connection = self.connection.lock();
         let attempt = || {
@@ -126,34 +129,14 @@ impl Database {
             transaction.commit()?;
             Ok(value)
         };
-        attempt().map_err(|error: Error| {
+        attempt().map_err(|Fault(error)| {
             if error.code() == Code::Storage { error.context(self.path.display()) } else { error }
         })
     }
 }
 
-fn migrate(transaction: &Transaction<'_>) -> Result<()> {
-    let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i64>(0));
-    if number("PRAGMA application_id")? != APPLICATION_ID
-        && number("SELECT count(*) FROM sqlite_schema")? > 0
-    {
-        return Err(Error::new(Code::Storage, "this database belongs to another program")
-            .with_hint("Give the store a file of its own."));
-    }
-    let pending = rows::pending_migrations(&MIGRATIONS, number("PRAGMA user_version")?)?;
-    for migration in pending {
-        transaction.execute_batch(migration)?;
-    }
-    if !pending.is_empty() {
-        transaction.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
-        ))?;
-    }
-    Ok(())
-}
-
 /// This one statement ignores the busy timeout, and two processes may make a new file at once.
-fn use_write_ahead_log(connection: &Connection) -> Result<()> {
+fn use_write_ahead_log(connection: &Connection) -> Result<(), Fault> {
     let started = std::time::Instant::now();
     let mut attempts = 0;
     loop {

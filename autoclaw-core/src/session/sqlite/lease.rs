@@ -3,12 +3,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rusqlite::{OptionalExtension, Transaction, TransactionBehavior::Immediate, params};
 
-use super::database::Database;
+use super::{blobs, database::Database};
 use crate::{
     error::Result,
+    message::Blob,
     session::{
         Lease, Record, Snapshot,
-        rows::{self, Row, signed},
+        sql::{
+            Fault,
+            rows::{self, NewRow, signed},
+        },
         store,
     },
     state::SessionKey,
@@ -30,19 +34,19 @@ impl SqliteLease {
             .run(Immediate, move |sql, holder| {
                 let names = [key.tenant.as_str(), key.id.as_str()];
                 let mut current = sql.prepare_cached(
-                    "SELECT holder, token FROM sessions WHERE tenant = ? AND name = ?",
+                    "SELECT holder, token FROM logs WHERE tenant = ? AND name = ?",
                 )?;
                 let held = current.query_row(names, |row| {
                     Ok(holder.is_held(row.get::<_, Option<String>>(0)?.as_deref(), row.get(1)?))
                 });
                 if held.optional()? == Some(true) {
-                    return Err(store::busy(&key));
+                    return Err(store::busy(&key).into());
                 }
                 let token = sql
                     .prepare_cached("UPDATE last_token SET token = token + 1 RETURNING token")?
                     .query_row([], |row| row.get(0))?;
                 let mut claim = sql.prepare_cached(
-                    "INSERT INTO sessions (tenant, name, holder, token) VALUES (?1, ?2, ?3, ?4) \
+                    "INSERT INTO logs (tenant, name, holder, token) VALUES (?1, ?2, ?3, ?4) \
                      ON CONFLICT DO UPDATE SET holder = ?3, token = ?4 RETURNING id",
                 )?;
                 let id = claim
@@ -56,13 +60,13 @@ impl SqliteLease {
     /// Runs `work` on the session's id and length, if this lease still stands.
     async fn write(
         &self,
-        work: impl FnOnce(&Transaction<'_>, i64, i64) -> Result<()> + Send + 'static,
+        work: impl FnOnce(&Transaction<'_>, i64, i64) -> Result<(), Fault> + Send + 'static,
     ) -> Result<()> {
         let (key, id, token) = (self.key.clone(), self.id, self.token);
         self.database
             .run(Immediate, move |sql, _| {
                 let mut ours = sql.prepare_cached(
-                    "SELECT len FROM sessions WHERE id = ? AND token = ? AND holder IS NOT NULL",
+                    "SELECT len FROM logs WHERE id = ? AND token = ? AND holder IS NOT NULL",
                 )?;
                 let len = ours.query_row([id, token], |row| row.get(0)).optional()?;
                 work(sql, id, len.ok_or_else(|| store::lost(&key))?)
@@ -71,10 +75,10 @@ impl SqliteLease {
     }
 }
 
-fn give_up(sql: &Transaction<'_>, id: i64, token: i64) -> Result<()> {
-    sql.prepare_cached("DELETE FROM sessions WHERE id = ? AND token = ? AND len = 0")?
+fn give_up(sql: &Transaction<'_>, id: i64, token: i64) -> Result<(), Fault> {
+    sql.prepare_cached("DELETE FROM logs WHERE id = ? AND token = ? AND len = 0")?
         .execute([id, token])?;
-    sql.prepare_cached("UPDATE sessions SET holder = NULL WHERE id = ? AND token = ?")?
+    sql.prepare_cached("UPDATE logs SET holder = NULL WHERE id = ? AND token = ?")?
         .execute([id, token])?;
     Ok(())
 }
@@ -85,23 +89,30 @@ impl Lease for SqliteLease {
         self.token.unsigned_abs()
     }
 
-    async fn append(&self, records: &[Arc<Record>]) -> Result<()> {
+    async fn append(&self, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()> {
         let records = records.to_vec();
+        let mut blobs = blobs.to_vec();
+        let tenant = self.key.tenant.clone();
         self.write(move |sql, id, len| {
             store::continues(len.unsigned_abs(), &records)?;
             for record in &records {
-                let Row { seq, body, checksum } = Row::of(record)?;
-                sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
-                    .execute(params![id, seq, body, checksum])?;
+                let row = NewRow::of(record)?;
+                sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?)")?
+                    .execute(params![id, row.seq, row.body, row.checksum, row.prompt_hash()])?;
+                blobs.extend(row.prompt);
+            }
+            for blob in &blobs {
+                blobs::keep(sql, &tenant, id, blob)?;
             }
             let mut grow = sql.prepare_cached(
-                "UPDATE sessions SET len = len + ?, running = coalesce(?, running) WHERE id = ?",
+                "UPDATE logs SET len = len + ?, running = coalesce(?, running) WHERE id = ?",
             )?;
-            grow.execute(params![
-                signed(records.len() as u64),
-                Record::leave_running(&records),
-                id
-            ])?;
+            let added = signed(records.len() as u64);
+            grow.execute(params![added, Record::leave_running(&records), id])?;
+            if let Some(parent) = Record::parent_in(&records) {
+                sql.prepare_cached("UPDATE logs SET parent = ? WHERE id = ? AND parent IS NULL")?
+                    .execute(params![parent.as_str(), id])?;
+            }
             Ok(())
         })
         .await
@@ -112,7 +123,7 @@ impl Lease for SqliteLease {
             sql.prepare_cached("REPLACE INTO snapshots VALUES (?, ?, ?)")?.execute(params![
                 id,
                 &*text,
-                rows::checksum(&text)
+                rows::checksum(&text, None)
             ])?;
             Ok(())
         })
@@ -123,7 +134,8 @@ impl Lease for SqliteLease {
         self.write(|sql, id, _| {
             sql.execute("DELETE FROM events WHERE session = ?", [id])?;
             sql.execute("DELETE FROM snapshots WHERE session = ?", [id])?;
-            sql.execute("UPDATE sessions SET len = 0, running = 0 WHERE id = ?", [id])?;
+            sql.execute("DELETE FROM blob_uses WHERE session = ?", [id])?;
+            sql.execute("UPDATE logs SET len = 0, running = 0, parent = NULL WHERE id = ?", [id])?;
             Ok(())
         })
         .await

@@ -1,8 +1,11 @@
 //! Sessions in one SQLite file.
 
+mod blobs;
 mod database;
+mod events;
 mod holder;
 mod lease;
+mod migrate;
 
 use std::{fmt, ops::Range, path::Path, sync::Arc};
 
@@ -16,10 +19,11 @@ use rusqlite::{
 use self::{database::Database, lease::SqliteLease};
 use super::{
     Lease, Record, Snapshot, Store,
-    rows::{self, Row, signed},
+    sql::rows::{self, signed},
 };
 use crate::{
     error::Result,
+    message::{BlobId, Bytes},
     state::{SessionId, SessionKey, Tenant, TenantStore},
 };
 
@@ -28,59 +32,71 @@ use crate::{
 ///
 /// Every append is synced to disk. The file must not be on a network file system.
 #[derive(Clone)]
-pub struct SqliteStore(Arc<Database>);
+pub struct SqliteStore {
+    database: Arc<Database>,
+}
 
 impl SqliteStore {
     /// Opens the file at `path`, or makes it and its folders for this user alone.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = crate::home::expand_home(path.as_ref());
-        let open = move || Database::open(&path).map_err(|error| error.context(path.display()));
-        Ok(Self(Arc::new(crate::background::unblock(open).await?)))
+        let open = move || Database::open(&path).map_err(|fault| fault.0.context(path.display()));
+        Ok(Self { database: Arc::new(crate::background::unblock(open).await?) })
     }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
     async fn lease(&self, key: &SessionKey) -> Result<Arc<dyn Lease>> {
-        Ok(Arc::new(SqliteLease::take(self.0.clone(), key.clone()).await?))
+        Ok(Arc::new(SqliteLease::take(self.database.clone(), key.clone()).await?))
     }
 
     async fn read(&self, key: &SessionKey, range: Range<u64>) -> Result<Vec<Arc<Record>>> {
         let key = key.clone();
-        self.0
+        self.database
             .run(Deferred, move |sql, _| {
-                let mut session = sql
-                    .prepare_cached("SELECT id, len FROM sessions WHERE tenant = ? AND name = ?")?;
+                let mut session =
+                    sql.prepare_cached("SELECT id, len FROM logs WHERE tenant = ? AND name = ?")?;
                 let found = session.query_row([key.tenant.as_str(), key.id.as_str()], |row| {
                     Ok((row.get::<_, i64>(0)?, row.get(1)?))
                 });
                 let Some((id, len)) = found.optional()? else { return Ok(Vec::new()) };
-                let mut events = sql.prepare_cached(
-                    "SELECT seq, body, checksum FROM events WHERE session = ? AND seq >= ? AND \
-                     seq < ? ORDER BY seq",
-                )?;
-                // Bytes that are no longer text then fail the checksum, which names the event.
-                let text = |row: &rusqlite::Row<'_>| {
-                    Ok::<_, rusqlite::Error>(
-                        String::from_utf8_lossy(row.get_ref(1)?.as_bytes().unwrap_or_default())
-                            .into(),
-                    )
-                };
-                let rows = events
-                    .query_map([id, signed(range.start), signed(range.end)], |row| {
-                        Ok(Row { seq: row.get(0)?, body: text(row)?, checksum: row.get(2)? })
-                    })?;
-                rows::decode(&key, &range, len, rows.collect::<Result<_, _>>()?)
+                let rows = events::read(sql, id, signed(range.start)..signed(range.end))?;
+                Ok(rows::decode(&key, &range, len, rows)?)
+            })
+            .await
+    }
+
+    async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
+        let names = [tenant.to_string(), id.to_string()];
+        self.database
+            .run(Deferred, move |sql, _| {
+                let mut query =
+                    sql.prepare_cached("SELECT bytes FROM blobs WHERE tenant = ? AND hash = ?")?;
+                let bytes = query.query_row(names, |row| row.get::<_, Vec<u8>>(0)).optional()?;
+                Ok(bytes.map(Bytes::from))
+            })
+            .await
+    }
+
+    async fn children(&self, key: &SessionKey) -> Result<Vec<SessionId>> {
+        let names = [key.tenant.to_string(), key.id.to_string()];
+        self.database
+            .run(Deferred, move |sql, _| {
+                let mut query =
+                    sql.prepare_cached("SELECT name FROM logs WHERE tenant = ? AND parent = ?")?;
+                let ids = query.query_map(names, |row| row.get::<_, String>(0).map(Into::into))?;
+                Ok(ids.collect::<Result<_, _>>()?)
             })
             .await
     }
 
     async fn snapshot(&self, key: &SessionKey) -> Result<Option<Snapshot>> {
         let key = key.clone();
-        self.0
+        self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
-                    "SELECT body, checksum FROM snapshots JOIN sessions ON id = session WHERE \
+                    "SELECT body, checksum FROM snapshots JOIN logs ON id = session WHERE \
                      tenant = ? AND name = ?",
                 )?;
                 let found = query.query_row([key.tenant.as_str(), key.id.as_str()], |row| {
@@ -98,10 +114,10 @@ impl Store for SqliteStore {
         limit: usize,
     ) -> Result<Vec<SessionId>> {
         let (tenant, after) = (tenant.clone(), after.map(ToString::to_string).unwrap_or_default());
-        self.0
+        self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
-                    "SELECT name FROM sessions WHERE tenant = ? AND name > ? AND len > 0 ORDER BY \
+                    "SELECT name FROM logs WHERE tenant = ? AND name > ? AND len > 0 ORDER BY \
                      name LIMIT ?",
                 )?;
                 let names = query
@@ -114,10 +130,10 @@ impl Store for SqliteStore {
     }
 
     async fn interrupted(&self, limit: usize) -> Result<Vec<SessionKey>> {
-        self.0
+        self.database
             .run(Deferred, move |sql, holder| {
                 let mut query = sql.prepare_cached(
-                    "SELECT tenant, name, holder, token FROM sessions WHERE running ORDER BY id",
+                    "SELECT tenant, name, holder, token FROM logs WHERE running AND parent IS NULL ORDER BY id",
                 )?;
                 let orphans = query.query_map([], |row| {
                     let held =
@@ -137,7 +153,7 @@ impl Store for SqliteStore {
 impl TenantStore for SqliteStore {
     async fn value(&self, tenant: &Tenant, key: &str) -> Result<Option<String>> {
         let (tenant, key) = (tenant.clone(), key.to_owned());
-        self.0
+        self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
                     "SELECT value FROM tenant_values WHERE tenant = ? AND key = ?",
@@ -149,7 +165,7 @@ impl TenantStore for SqliteStore {
 
     async fn keys(&self, tenant: &Tenant) -> Result<Vec<String>> {
         let tenant = tenant.clone();
-        self.0
+        self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
                     "SELECT key FROM tenant_values WHERE tenant = ? ORDER BY key",
@@ -170,7 +186,7 @@ impl TenantStore for SqliteStore {
     ) -> Result<bool> {
         let (tenant, key, old, new) =
             (tenant.clone(), key.to_owned(), old.map(String::from), new.map(String::from));
-        self.0
+        self.database
             .run(Immediate, move |sql, _| {
                 let place = [tenant.as_str(), &key];
                 let now = sql
@@ -193,7 +209,7 @@ impl TenantStore for SqliteStore {
 
     async fn count(&self, tenant: &Tenant, counter: &str, period: u64, amount: u64) -> Result<u64> {
         let (tenant, counter) = (tenant.clone(), counter.to_owned());
-        self.0
+        self.database
             .run(Immediate, move |sql, _| {
                 let mut query = sql.prepare_cached(
                     "INSERT INTO counters VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET total \

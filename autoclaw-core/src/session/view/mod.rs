@@ -1,5 +1,6 @@
 //! Folds events into the present state of a session.
 
+mod meter;
 mod pending;
 mod tally;
 mod turn;
@@ -13,18 +14,20 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::{pending::Pending, window::Window, withheld::Withheld};
+pub(crate) use self::turn::Fingerprint;
 pub use self::{
+    meter::TokenMeter,
     pending::PendingCall,
+    tally::Count,
     turn::{Ending, TurnView},
 };
-pub(crate) use self::{tally::Count, turn::Fingerprint};
-use super::{Aside, CallResult, Event, Record, Summary};
+use self::{pending::Pending, window::Window, withheld::Withheld};
+use super::{Aside, CallResult, Event, Numbering, Record, Summary};
 use crate::{
     error::{Code, Error, Result},
     human::{Approval, Verdict},
-    message::{Bulk, Gauge, Handle, History, Input, Message, Prompt, Response, Route, Usage},
-    state::{State, Values},
+    message::{Handle, History, Input, Message, Prompt, Response, Route, Usage, UsageByModel},
+    state::{Patches, Permissions, SessionId, State, Values},
 };
 
 /// What a session's events add up to: the next request, the state and the progress of the turn.
@@ -35,7 +38,9 @@ use crate::{
 pub struct View {
     len: u64,
     last_writer: u32,
-    last_handle: Handle,
+    numbering: Numbering,
+    parent: Option<SessionId>,
+    permissions: Option<Permissions>,
     window: Window,
     is_compacted: bool,
     pending: Option<Pending>,
@@ -48,7 +53,7 @@ pub struct View {
     turn: Option<TurnView>,
     /// The last turn, if it failed.
     failed: Option<TurnView>,
-    usage: Usage,
+    usage: UsageByModel,
     /// The skills and reasons for which a person has said "for the session".
     allowed: BTreeSet<(String, String)>,
 }
@@ -71,9 +76,30 @@ impl View {
         self.len == 0
     }
 
-    /// The system prompt and tools.
+    /// The system prompt and tools of the next request. A deferred skill is among them once it is
+    /// loaded.
     pub fn prompt(&self) -> &Arc<Prompt> {
         &self.window.prompt
+    }
+
+    /// The system prompt and every tool, as they were logged.
+    pub(crate) fn logged_prompt(&self) -> &Arc<Prompt> {
+        &self.window.logged_prompt
+    }
+
+    /// The session whose call this one works for.
+    pub fn parent(&self) -> Option<&SessionId> {
+        self.parent.as_ref()
+    }
+
+    /// The most that the session lets a call do. Its agent may allow less.
+    pub fn permissions(&self) -> Permissions {
+        self.permissions.unwrap_or(Permissions::Full)
+    }
+
+    /// The handles so far, and the next one.
+    pub fn numbering(&self) -> Numbering {
+        self.numbering
     }
 
     /// The messages of the next request.
@@ -96,29 +122,9 @@ impl View {
         self.window.tokens()
     }
 
-    /// The provider's last count, if the request that it counted still starts the history.
-    pub(crate) fn last_count(&self) -> Option<Count> {
-        self.window.tally.last_count()
-    }
-
-    /// What has been learnt about the model's tokenizer.
-    pub(crate) fn gauge(&self) -> &Gauge {
-        &self.window.tally.gauge
-    }
-
-    /// What makes the gauge's estimates of the parts add up to [`tokens`](Self::tokens), as far as
-    /// the text can explain that.
-    pub(crate) fn scale(&self) -> f64 {
-        self.window.tally.scale(self.window.bulk)
-    }
-
-    /// The bulk of the system prompt and tools, and of the whole next request.
-    pub(crate) fn bulk(&self) -> (Bulk, Bulk) {
-        (self.window.prompt_bulk, self.window.bulk)
-    }
-
-    pub(crate) fn system_bulk(&self) -> Bulk {
-        self.window.system_bulk
+    /// Whether any message of the next request has an image or a document.
+    pub fn has_attachments(&self) -> bool {
+        self.window.bulk.images() > 0
     }
 
     /// The model of the last step.
@@ -177,9 +183,19 @@ impl View {
         self.allowed.contains(&(approval.skill.clone(), approval.reason.clone()))
     }
 
-    /// The tokens of every request so far, asides included.
+    /// What every request so far has used, with the asides and those that failed.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.usage.total()
+    }
+
+    /// The same, for each model.
+    pub fn usage_by_model(&self) -> &UsageByModel {
+        &self.usage
+    }
+
+    /// The turn that [`is_resumable`](Self::is_resumable).
+    pub(crate) fn resumable_turn(&self) -> Option<&TurnView> {
+        self.turn.as_ref().or(self.failed.as_ref())
     }
 
     /// The prompt and messages of an aside.
@@ -218,10 +234,6 @@ impl View {
         Ok(())
     }
 
-    pub(crate) fn last_handle(&self) -> Handle {
-        self.last_handle
-    }
-
     /// Refuses an event that cannot come next.
     pub(crate) fn check(&self, event: &Event) -> Result<()> {
         let closed = event.call().filter(|call| self.pending_call(*call).is_none());
@@ -248,11 +260,16 @@ impl View {
     pub fn apply(&mut self, event: &Event, at: u64) -> Result<()> {
         self.check(event)?;
         self.len += 1;
+        let handle = self.numbering.take(event).unwrap_or_default();
         match event {
             Event::Prompt(prompt) => self.window.set_prompt(prompt.clone()),
             Event::Route(route) => self.set_route(route),
-            Event::TurnStarted { answer } => {
-                (self.turn, self.failed) = (Some(TurnView::new(at, answer.clone())), None);
+            Event::SkillsLoaded { names } => self.window.load_skills(names),
+            Event::Permissions { limit } => self.permissions = Some(*limit),
+            Event::TurnStarted { parent, .. } => {
+                self.parent = self.parent.take().or_else(|| parent.clone());
+                self.turn = Some(TurnView::default());
+                self.failed = None;
             }
             Event::TurnResumed => self.turn = self.turn.take().or(self.failed.take()),
             Event::TurnEnded { .. } => {
@@ -267,19 +284,22 @@ impl View {
                     .retain(|_, (_, guessed)| !*guessed && error.code() != Code::ContextOverflow);
             }
             Event::User(input) => {
-                self.say(input.clone());
-                self.first_request.get_or_insert_with(|| (self.last_handle, (*input.text).into()));
+                self.say(handle, input.clone());
+                self.first_request.get_or_insert_with(|| (handle, input.text().into()));
             }
-            Event::Note(note) => self.say(Input::new(&note.text)),
-            Event::Reply(response) => self.reply(response),
-            Event::Aside { response, .. } => self.usage += response.usage,
-            Event::RequestFailed { error, aside: None } => {
-                if let Some(tokens) = error.overflow().prompt {
+            Event::Note(note) => self.say(handle, Input::new(&note.text)),
+            Event::Reply(response) => self.reply(handle, response),
+            Event::Aside { model, response, .. } => self.count_usage(model, response.usage),
+            Event::RequestFailed { error, aside, partial } => {
+                if let Some(partial) = partial {
+                    self.count_usage(&partial.model, partial.usage);
+                }
+                if let (None, Some(tokens)) = (aside, error.overflow().prompt) {
                     self.window.count(tokens);
                 }
             }
-            Event::Result(result) => self.result(result),
-            Event::State { writes } => self.write(writes),
+            Event::Result(result) => self.result(result)?,
+            Event::State { writes, patches } => self.write(writes, patches)?,
             Event::Compacted(compacted) => {
                 self.is_compacted = true;
                 self.window.compact(compacted);
@@ -293,24 +313,22 @@ impl View {
                 call.questions.push((question.clone(), None));
             }),
             Event::QuestionAnswered { call, answer } => self.update_call(*call, |call| {
-                call.questions
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, slot)| *slot = Some(answer.clone()));
+                if let Some((_, slot)) = call.questions.last_mut() {
+                    *slot = Some(answer.clone());
+                }
             }),
             Event::ApprovalAsked(approval) => self.update_call(approval.call, |call| {
                 (call.approval, call.verdict, call.asked_at) = (Some(approval.clone()), None, at);
             }),
             Event::ApprovalAnswered { call, verdict } => self.decide(*call, verdict),
-            Event::RequestFailed { .. }
-            | Event::TurnPaused
+            Event::TurnPaused
             | Event::Retrying { .. }
             | Event::FellBack { .. }
             | Event::Concluding { .. }
             | Event::Custom { .. } => {}
         }
         if let Some(turn) = &mut self.turn {
-            turn.apply(event, self.last_handle, at);
+            turn.apply(event, handle, at);
         }
         Ok(())
     }
@@ -330,16 +348,24 @@ impl View {
         self.route = Some(route.clone());
     }
 
-    fn say(&mut self, input: Input) {
-        let handle = self.last_handle.advance();
+    fn count_usage(&mut self, model: &str, usage: Usage) {
+        self.usage.add(model, usage);
+        if let Some(turn) = &mut self.turn {
+            turn.usage += usage;
+            turn.usage_by_model.add(model, usage);
+        }
+    }
+
+    fn say(&mut self, handle: Handle, input: Input) {
         match &mut self.pending {
             Some(pending) => pending.defer(handle, input),
             None => self.window.push(handle, Message::User(input)),
         }
     }
 
-    fn reply(&mut self, response: &Response) {
-        self.usage += response.usage;
+    fn reply(&mut self, handle: Handle, response: &Response) {
+        let model = self.route.as_ref().map(|route| route.model.clone());
+        self.count_usage(&model.unwrap_or_default(), response.usage);
         // A window that was guessed from an overflow is at least as large as whatever has fitted.
         if self.window.count(response.usage.input)
             && let Some((learned, _)) =
@@ -348,16 +374,17 @@ impl View {
             *learned = response.usage.input.max(*learned);
         }
         self.window.mark_seen();
-        let step = Pending::new(response, &mut self.last_handle, &self.window.call_ids);
+        let step = Pending::new(handle, response, &self.window.call_ids);
         self.advance(step);
     }
 
-    fn result(&mut self, result: &CallResult) {
-        self.write(&result.state);
+    fn result(&mut self, result: &CallResult) -> Result<()> {
+        self.write(&result.state, &result.patches)?;
         if let Some(mut step) = self.pending.take() {
             step.resolve(result);
             self.advance(step);
         }
+        Ok(())
     }
 
     /// Moves a step into the history once none of its calls is open.
@@ -389,7 +416,7 @@ impl View {
         }
     }
 
-    fn write(&mut self, writes: &Values) {
+    fn write(&mut self, writes: &Values, patches: &Patches) -> Result<()> {
         for (key, value) in writes {
             let state = Arc::make_mut(&mut self.state);
             if value.is_null() {
@@ -398,5 +425,10 @@ impl View {
                 state.insert(key.clone(), value.clone());
             }
         }
+        for (key, patches) in patches {
+            let value = Arc::make_mut(&mut self.state).entry(key.clone()).or_default();
+            patches.iter().try_for_each(|patch| patch.apply(value))?;
+        }
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     message::{
         Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json, parse_json,
     },
-    session::CallResult,
+    session::{CallResult, Numbering},
 };
 
 /// A call that has no result yet.
@@ -69,13 +69,12 @@ struct Slot {
 }
 
 impl Pending {
-    pub(super) fn new(response: &Response, last: &mut Handle, taken: &BTreeSet<String>) -> Self {
-        let handle = last.advance();
+    pub(super) fn new(handle: Handle, response: &Response, taken: &BTreeSet<String>) -> Self {
         let (mut parts, mut slots, mut fresh) =
             (response.parts.clone(), Vec::new(), BTreeSet::new());
         for (index, part) in parts.iter_mut().enumerate() {
             let Part::Call(call) = part else { continue };
-            let handle = last.advance();
+            let handle = Numbering::of_call(handle, slots.len());
             if call.id.is_empty() {
                 call.id = format!("call_{}", handle.0);
             }
@@ -128,13 +127,11 @@ impl Pending {
             let mended = result.arguments.as_ref().filter(|value| value.is_object());
             call.arguments = mended.map_or_else(|| "{}".into(), ToString::to_string);
         }
-        let text = result.text();
         slot.result = Some(ToolResult {
             handle: result.call,
             id: call.id.clone(),
             name: call.name.clone(),
-            text: if text.trim().is_empty() { "(no output)".into() } else { text },
-            images: result.result.as_ref().map(|out| out.images.clone()).unwrap_or_default(),
+            content: result.content(),
             is_error: result.result.is_err(),
         });
     }
@@ -147,8 +144,12 @@ impl Pending {
             let arguments = value.map_or_else(|| call.arguments.clone(), |value| value.to_string());
             (&call.name, arguments).hash(&mut calls);
             let result = result.as_ref()?;
-            result.text.hash(&mut results);
-            result.images.iter().for_each(|image| image.base64().hash(&mut results));
+            result.text().hash(&mut results);
+            result
+                .content
+                .iter()
+                .filter_map(|block| block.blob())
+                .for_each(|blob| blob.id().hash(&mut results));
         }
         let had_effects = self.slots.iter().any(|slot| slot.call.started);
         let fingerprint =

@@ -16,11 +16,12 @@ const MAX_IMAGE_TOKENS: u64 = 100_000;
 
 /// A provider's count of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Count {
+#[non_exhaustive]
+pub struct Count {
     /// How many messages the request had.
-    pub(crate) messages: usize,
+    pub messages: usize,
     /// Its prompt tokens.
-    pub(crate) tokens: u64,
+    pub tokens: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::{
     error::Code,
-    message::{Finish, Handle, Usage},
-    session::{Event, Outcome},
+    message::{Finish, Handle, Usage, UsageByModel},
+    session::{Event, Origin, Outcome},
 };
 
 const REMEMBERED_STEPS: usize = 256;
@@ -19,8 +19,14 @@ pub struct TurnView {
     pub elapsed: Duration,
     /// How many replies the model has given, asides apart.
     pub steps: u64,
-    /// The tokens of its requests, asides included.
+    /// Who or what started it.
+    pub origin: Origin,
+    /// Its context as the log has it, with placeholders for secrets.
+    pub context: Option<Arc<Value>>,
+    /// What its requests have used, with the asides and those that failed.
     pub usage: Usage,
+    /// The same, for each model.
+    pub usage_by_model: UsageByModel,
     /// How far down the fallback chain it has gone.
     pub fallbacks: usize,
     /// The user's request, and the messages that steered it.
@@ -64,10 +70,6 @@ pub struct Ending {
 }
 
 impl TurnView {
-    pub(super) fn new(last_at: u64, answer: Option<Arc<Value>>) -> Self {
-        Self { last_at, answer, ..Self::default() }
-    }
-
     /// The turn with its counts of notes cleared, so that resuming it earns fresh corrections.
     pub(super) fn forgiven(self) -> Self {
         Self { notes: BTreeMap::new(), ..self }
@@ -82,7 +84,9 @@ impl TurnView {
         // A resume may log a new prompt first.
         let ends_a_wait = matches!(
             event,
-            Event::Prompt(_)
+            Event::TurnStarted { .. }
+                | Event::Prompt(_)
+                | Event::Permissions { .. }
                 | Event::TurnResumed
                 | Event::ApprovalAnswered { .. }
                 | Event::QuestionAnswered { .. }
@@ -92,8 +96,13 @@ impl TurnView {
         }
         self.last_at = at;
         match event {
+            Event::TurnStarted { answer, origin, context, .. } => {
+                self.answer.clone_from(answer);
+                self.origin.clone_from(origin);
+                self.context.clone_from(context);
+            }
             Event::User(input) => {
-                self.requests.push((handle, (*input.text).into()));
+                self.requests.push((handle, input.text().into()));
                 self.fingerprints.clear();
                 (self.ending, self.concluding, self.answer_only) = (None, None, false);
             }
@@ -108,7 +117,6 @@ impl TurnView {
             Event::Reply(response) => {
                 self.steps += 1;
                 self.failed_aside = None;
-                self.usage += response.usage;
                 self.answer_only = self.concluding.is_some();
                 let calls = response.calls().next().is_some();
                 let text = response.text() + response.refusal().unwrap_or_default();
@@ -123,11 +131,10 @@ impl TurnView {
                 };
                 self.ending = Some(Ending { text, outcome });
             }
-            Event::Aside { response, .. } => {
-                self.usage += response.usage;
+            Event::Aside { .. } => {
                 self.failed_aside = None;
             }
-            Event::RequestFailed { error, aside: Some(_) } => {
+            Event::RequestFailed { error, aside: Some(_), .. } => {
                 self.failed_aside = Some(error.code().clone());
             }
             Event::FellBack { .. } => {

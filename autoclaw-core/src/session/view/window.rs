@@ -9,13 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use super::tally::{Count, Tally};
 use crate::{
-    message::{Bulk, Entry, Handle, History, Image, Input, Message, Part, Prompt, json},
+    message::{
+        Bulk, Content, Entry, Handle, History, Input, Message, Part, Prompt, ToolKind, ToolSpec,
+        json,
+    },
     session::{Compacted, Edit, Summary},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Window {
+    /// What is sent: the logged prompt without the deferred skills that are not loaded.
     pub(super) prompt: Arc<Prompt>,
+    pub(super) logged_prompt: Arc<Prompt>,
+    /// In the order in which they were loaded.
+    loaded_skills: Vec<String>,
     pub(super) history: History,
     pub(super) summary: Option<Arc<Summary>>,
     pub(super) seen: usize,
@@ -25,11 +32,11 @@ pub(super) struct Window {
     pub(super) prompt_bulk: Bulk,
     /// Of the prompt and the history together.
     pub(super) bulk: Bulk,
-    /// The text and images of each message or result from which images were just left out.
+    /// The content of each message or result from which attachments were just left out.
     left_out: Originals,
 }
 
-type Originals = BTreeMap<Handle, (String, Vec<Image>)>;
+type Originals = BTreeMap<Handle, Content>;
 
 impl Window {
     pub(super) fn tokens(&self) -> u64 {
@@ -54,7 +61,31 @@ impl Window {
         self.history.push(entry);
     }
 
-    pub(super) fn set_prompt(&mut self, prompt: Arc<Prompt>) {
+    pub(super) fn set_prompt(&mut self, logged: Arc<Prompt>) {
+        self.logged_prompt = logged;
+        self.offer_tools();
+    }
+
+    pub(super) fn load_skills(&mut self, names: &[String]) {
+        for name in names {
+            if !self.loaded_skills.contains(name) {
+                self.loaded_skills.push(name.clone());
+            }
+        }
+        self.offer_tools();
+    }
+
+    fn offer_tools(&mut self) {
+        let all = &self.logged_prompt;
+        let is_deferred = |tool: &&ToolSpec| tool.kind == ToolKind::Deferred;
+        let prompt = if all.tools.iter().any(|tool| is_deferred(&tool)) {
+            let named = |name| all.tools.iter().filter(is_deferred).find(|tool| tool.name == name);
+            let loaded = self.loaded_skills.iter().map(String::as_str).filter_map(named);
+            let tools = all.tools.iter().filter(|tool| !is_deferred(tool)).chain(loaded);
+            Arc::new(Prompt { system: all.system.clone(), tools: tools.cloned().collect() })
+        } else {
+            all.clone()
+        };
         self.system_bulk = Bulk::of_text(&prompt.system);
         (self.prompt_bulk, self.prompt) = (Bulk::of_prompt(&prompt), prompt);
         self.remeasure(0);
@@ -108,33 +139,32 @@ fn call_ids(entry: &Entry) -> impl Iterator<Item = String> {
 
 /// Applies `edit` to `message`, whose own handle is `handle`.
 fn apply(edit: &Edit, handle: Handle, message: &mut Message, originals: &mut Originals) {
-    let (text, images) = match message {
-        Message::User(input) if edit.handle() == handle => (&mut input.text, &mut input.images),
+    let content = match message {
+        Message::User(input) if edit.handle() == handle => &mut input.content,
         Message::Assistant(parts) if edit.handle() == handle => return apply_to_reply(edit, parts),
         Message::Results(results) => {
             let Some(result) = results.iter_mut().find(|result| result.handle == edit.handle())
             else {
                 return;
             };
-            (&mut result.text, &mut result.images)
+            &mut result.content
         }
         _ => return,
     };
     match edit {
         // Providers reject empty content.
-        Edit::Replace { text: new, .. } if !new.trim().is_empty() => {
-            text.clone_from(new);
-            images.clear();
+        Edit::Replace { text, .. } if !text.trim().is_empty() => *content = text.as_str().into(),
+        Edit::LeaveOut { handle, positions, note } => {
+            originals.insert(*handle, content.clone());
+            let mut places = 0..;
+            content.blocks_mut().retain(|block| {
+                !block.is_attachment() || places.next().is_some_and(|at| !positions.contains(&at))
+            });
+            content.append_text(note);
         }
-        Edit::LeaveOutImages { handle, positions, note } => {
-            originals.insert(*handle, (text.clone(), images.clone()));
-            let kept = images.iter().zip(0..).filter(|(_, at)| !positions.contains(at));
-            *images = kept.map(|(image, _)| image.clone()).collect();
-            text.push_str(note);
-        }
-        Edit::RestoreImages { handle } => {
+        Edit::Restore { handle } => {
             if let Some(original) = originals.remove(handle) {
-                (*text, *images) = original;
+                *content = original;
             }
         }
         _ => {}

@@ -1,16 +1,17 @@
-//! Remembers where secrets were taken out of what skills will need again: the state, and the
-//! arguments and answers of the open calls.
+//! Remembers where secrets were taken out of what skills will need again: the state, the turn's
+//! context, and the arguments and answers of the open calls.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{PendingCall, View};
 use crate::{
     error::Result,
     message::{Handle, Part, json},
     session::{CallResult, Event, Record},
-    state::{Redactions, Secrets, State, Values},
+    state::{Patches, Redactions, Secrets, State, Values},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,14 +20,16 @@ pub(super) struct Withheld {
     state: BTreeMap<String, Redactions>,
     /// With pointers into the [`PendingCall`].
     calls: BTreeMap<Handle, Redactions>,
+    context: Redactions,
 }
 
 impl Withheld {
-    fn note_writes(&mut self, writes: &Values, redactions: &Redactions) {
-        for (key, value) in writes {
+    /// `redactions` are those of each value as a whole, even where only a patch of it is logged.
+    fn note_writes(&mut self, writes: &Values, patches: &Patches, redactions: &Redactions) {
+        for key in writes.keys().chain(patches.keys()) {
             let pointer = json::pointer("", key);
             match redactions.moved(&pointer, &pointer) {
-                own if own.is_empty() || value.is_null() => self.state.remove(key),
+                own if own.is_empty() => self.state.remove(key),
                 own => self.state.insert(key.clone(), own),
             };
         }
@@ -44,11 +47,12 @@ impl View {
     pub(super) fn note_redactions(&mut self, record: &Record) {
         let redactions = &record.redactions;
         match &record.event {
-            Event::State { writes } => {
-                self.withheld.note_writes(writes, &redactions.moved("/writes", ""));
+            Event::TurnStarted { .. } => self.withheld.context = redactions.moved("/context", ""),
+            Event::State { writes, patches } => {
+                self.withheld.note_writes(writes, patches, &redactions.moved("/writes", ""));
             }
-            Event::Result(CallResult { call, state, .. }) => {
-                self.withheld.note_writes(state, &redactions.moved("/state", ""));
+            Event::Result(CallResult { call, state, patches, .. }) => {
+                self.withheld.note_writes(state, patches, &redactions.moved("/state", ""));
                 self.withheld.calls.remove(call);
             }
             Event::Reply(reply) if !redactions.is_empty() => {
@@ -82,6 +86,13 @@ impl View {
     /// The state as skills wrote it.
     pub(crate) fn whole_state(&self, secrets: &Secrets) -> State {
         State::restored(&self.state, &self.withheld.state, secrets)
+    }
+
+    /// The context of the turn as the application gave it.
+    pub(crate) fn whole_context(&self, secrets: &Secrets) -> Result<Option<Arc<Value>>> {
+        let logged = self.turn().and_then(|turn| turn.context.as_ref());
+        let whole = logged.map(|context| self.withheld.context.restore(context, secrets));
+        whole.transpose().map_err(|error| error.context("the turn's context"))
     }
 
     /// `call` with its arguments, a person's edit and their own words as they were given.

@@ -99,7 +99,11 @@ async fn export(transcript: Transcript, file: Option<PathBuf>, console: Console)
         None if console.json => {
             console.result(&json!({"header": transcript.header, "events": transcript.events}), "");
         }
-        None => transcript.to_string().lines().for_each(|line| console.json_line(line)),
+        None => {
+            for line in transcript.lines() {
+                console.json_line(&line?);
+            }
+        }
     }
     Ok(())
 }

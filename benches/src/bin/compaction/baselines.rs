@@ -35,17 +35,20 @@ impl Middleware for Baseline {
         let edits: Vec<_> = match self {
             Self::Mask => {
                 let older =
-                    results(view.history()).rev().skip(10).filter(|result| result.text != MASK);
+                    results(view.history()).rev().skip(10).filter(|result| result.text() != MASK);
                 older
                     .map(|result| Edit::Replace { handle: result.handle, text: MASK.into() })
                     .collect()
             }
             Self::CutFirst if view.tokens() > HIGH => {
-                let large = results(view.history()).filter(|result| result.text.len() > 2048 * 4);
+                let large = results(view.history()).filter(|result| result.text().len() > 2048 * 4);
                 let cut =
                     |text: &str| format!("{} … {}", &text[..4096], &text[text.len() - 1024..]);
                 large
-                    .map(|result| Edit::Replace { handle: result.handle, text: cut(&result.text) })
+                    .map(|result| Edit::Replace {
+                        handle: result.handle,
+                        text: cut(&result.text()),
+                    })
                     .collect()
             }
             _ => Vec::new(),
@@ -81,9 +84,10 @@ fn results(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &ToolResult> {
 
 fn text(entry: &Entry) -> String {
     match entry.message() {
-        Message::User(input) => input.text.clone(),
+        Message::User(input) => input.text().into_owned(),
         Message::Assistant(parts) => json!(parts).to_string(),
-        Message::Results(results) => results.iter().map(|result| result.text.as_str()).collect(),
+        Message::Results(results) => results.iter().map(|result| result.text()).collect(),
+        other => json!(other).to_string(),
     }
 }
 

@@ -2,11 +2,11 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    message::{Image, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{Blob, Block, Message, Part, Prompt, ToolResult, ToolSpec},
     provider::wire::{
         Target, arguments,
         body::{Encoded, present},
-        reopened, short_id, tools,
+        question_last, reopened, short_id, tools,
     },
 };
 
@@ -28,7 +28,7 @@ pub(super) fn head(target: &Target, prompt: &Prompt) -> Result<[Encoded; 2]> {
 pub(super) fn message(target: &Target, message: &Message, marked: bool) -> Vec<Value> {
     let (role, mut content): (_, Vec<_>) = match message {
         Message::User(input) => {
-            ("user", input.images.iter().map(image).chain(text(&input.text)).collect())
+            ("user", question_last(&input.content).filter_map(content_block).collect())
         }
         Message::Assistant(parts) => ("assistant", reply(target, parts)),
         Message::Results(results) => ("user", results.iter().map(result).collect()),
@@ -50,11 +50,19 @@ fn text(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
 }
 
-fn image(image: &Image) -> Value {
-    json!({
-        "type": "image",
-        "source": {"type": "base64", "media_type": image.media_type(), "data": image.base64()},
-    })
+fn content_block(block: &Block) -> Option<Value> {
+    let source = |media_type: &str, blob: &Blob| json!({"type": "base64", "media_type": media_type, "data": blob.base64()});
+    match block {
+        Block::Text(words) => text(words),
+        Block::Image(image) => {
+            Some(json!({"type": "image", "source": source(image.media_type(), image.blob())}))
+        }
+        Block::Document(document) => Some(json!({
+            "type": "document",
+            "title": document.file_name(),
+            "source": source(document.media_type(), document.blob()),
+        })),
+    }
 }
 
 /// Citations are logged just before the text that they came on, and go back on that text.
@@ -100,9 +108,10 @@ fn block(target: &Target, part: &Part) -> Option<Value> {
 }
 
 fn result(result: &ToolResult) -> Value {
-    let content = match result.images.is_empty() {
-        true => json!(result.text),
-        false => text(&result.text).into_iter().chain(result.images.iter().map(image)).collect(),
+    let content = if result.content.has_attachments() {
+        result.content.iter().filter_map(content_block).collect()
+    } else {
+        json!(result.text())
     };
     present(json!({
         "type": "tool_result",

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Code, Error, Result},
-    message::{Image, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{Block, Content, Message, Part, Prompt, ToolResult, ToolSpec},
     provider::{
         Request,
         wire::{
@@ -40,7 +40,7 @@ pub(super) fn refuse_images(target: &Target, request: &Request) -> Result<()> {
         Message::User(input) => Some(input),
         _ => None,
     });
-    if target.quirks.no_images && unanswered.any(|input| !input.images.is_empty()) {
+    if target.quirks.no_images && unanswered.any(|input| input.content.images().next().is_some()) {
         return Err(Error::new(Code::InvalidRequest, "this provider does not take images")
             .with_hint("Send text alone, or use a model that can see."));
     }
@@ -50,27 +50,36 @@ pub(super) fn refuse_images(target: &Target, request: &Request) -> Result<()> {
 /// With `is_strict`, the user may not speak straight after a tool.
 pub(super) fn message(target: &Target, message: &Message, is_strict: bool) -> Vec<Value> {
     match message {
-        Message::User(input) => vec![user(target, &input.text, input.images.iter())],
+        Message::User(input) => vec![user(target, &input.content)],
         Message::Assistant(parts) => vec![assistant(target, parts)],
         Message::Results(results) => self::results(target, results, is_strict),
     }
 }
 
-fn user<'a>(target: &Target, text: &str, images: impl Iterator<Item = &'a Image>) -> Value {
-    let image =
-        |image: &Image| json!({"type": "image_url", "image_url": {"url": image.data_url()}});
-    let mut images = images.peekable();
-    let content = match images.peek() {
-        None => json!(text),
-        Some(_) if target.quirks.no_images => {
-            json!(format!("{text}\n[The images are left out: this model cannot see them.]"))
-        }
-        Some(_) => {
-            let words = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
-            words.into_iter().chain(images.map(image)).collect()
-        }
+fn user(target: &Target, content: &Content) -> Value {
+    let content = if !content.has_attachments() {
+        json!(content.text())
+    } else if target.quirks.no_images {
+        json!(format!("{}\n[The images are left out: this model cannot see them.]", content.text()))
+    } else {
+        content.iter().filter_map(|block| content_part(target, block)).collect()
     };
     json!({"role": "user", "content": content})
+}
+
+fn content_part(target: &Target, block: &Block) -> Option<Value> {
+    Some(match block {
+        Block::Text(text) if text.is_empty() => return None,
+        Block::Text(text) => json!({"type": "text", "text": text}),
+        Block::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
+        Block::Document(document) if target.quirks.mistral => {
+            json!({"type": "document_url", "document_url": document.data_url()})
+        }
+        Block::Document(document) => json!({
+            "type": "file",
+            "file": {"filename": document.file_name(), "file_data": document.data_url()},
+        }),
+    })
 }
 
 fn assistant(target: &Target, parts: &[Part]) -> Value {
@@ -120,15 +129,20 @@ fn results(target: &Target, results: &[ToolResult], is_strict: bool) -> Vec<Valu
         json!({
             "role": "tool",
             "tool_call_id": call_id(target, &result.id),
-            "content": result.text,
+            "content": result.text(),
         })
     };
     let mut messages: Vec<_> = results.iter().map(tool).collect();
-    // A tool message holds only text, so its images follow in the user's role.
-    if results.iter().any(|result| !result.images.is_empty()) {
+    // A tool message holds only text, so its attachments follow in the user's role.
+    let attachments: Vec<_> =
+        results.iter().flat_map(|result| result.content.attachments()).cloned().collect();
+    if !attachments.is_empty() {
+        let are_images = attachments.iter().all(|block| block.as_image().is_some());
+        let noun = if are_images { "images" } else { "files" };
+        let mut content = Content::from(format!("The {noun} from the results above:"));
+        content.extend(attachments);
         messages.extend(is_strict.then(filler));
-        let images = results.iter().flat_map(|result| &result.images);
-        messages.push(user(target, "The images from the results above:", images));
+        messages.push(user(target, &content));
     }
     messages
 }

@@ -129,9 +129,10 @@ impl Wire for Chat {
             let needs_filler =
                 match (history[..index].last().map(Entry::message), history[index].message()) {
                     (Some(Message::Results(results)), Message::User(_)) => {
-                        // Their images come last, as a message of the user's.
+                        // Their attachments come last, as a message of the user's.
                         must_alternate
-                            || is_strict && results.iter().all(|result| result.images.is_empty())
+                            || is_strict
+                                && results.iter().all(|result| !result.content.has_attachments())
                     }
                     (Some(Message::User(_)), Message::User(_)) => must_alternate,
                     _ => false,

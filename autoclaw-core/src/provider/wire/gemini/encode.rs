@@ -2,11 +2,11 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    message::{Image, Message, Part, Prompt, ToolKind, ToolResult, ToolSpec},
+    message::{Blob, Block, Message, Part, Prompt, ToolKind, ToolResult, ToolSpec},
     provider::wire::{
         Target, arguments,
         body::{Encoded, present},
-        reopened,
+        question_last, reopened,
     },
 };
 
@@ -33,24 +33,31 @@ pub(super) fn contents(target: &Target, message: &Message) -> Vec<Value> {
     let content = |role: &str, parts: Vec<Value>| {
         (!parts.is_empty()).then(|| json!({"role": role, "parts": parts}))
     };
-    let image = |image: &Image| {
-        json!({
-            "inlineData": {"mimeType": image.media_type(), "data": image.base64()},
-        })
-    };
     let contents = match message {
         Message::User(input) => {
-            let text = (!input.text.is_empty()).then(|| json!({"text": input.text}));
-            [content("user", input.images.iter().map(image).chain(text).collect()), None]
+            [content("user", question_last(&input.content).filter_map(user_part).collect()), None]
         }
         Message::Assistant(parts) => [content("model", model_parts(target, parts)), None],
         // The answers to parallel calls go in one content, which may hold nothing else.
         Message::Results(results) => [
             content("user", results.iter().map(response).collect()),
-            content("user", results.iter().flat_map(|result| &result.images).map(image).collect()),
+            content("user", attachments(results).filter_map(user_part).collect()),
         ],
     };
     contents.into_iter().flatten().collect()
+}
+
+fn attachments(results: &[ToolResult]) -> impl Iterator<Item = &Block> {
+    results.iter().flat_map(|result| result.content.attachments())
+}
+
+fn user_part(block: &Block) -> Option<Value> {
+    let inline = |media_type: &str, blob: &Blob| json!({"inlineData": {"mimeType": media_type, "data": blob.base64()}});
+    match block {
+        Block::Text(text) => (!text.is_empty()).then(|| json!({"text": text})),
+        Block::Image(image) => Some(inline(image.media_type(), image.blob())),
+        Block::Document(document) => Some(inline(document.media_type(), document.blob())),
+    }
 }
 
 /// A signature is logged just before the part that it came on, and goes back on that part.
@@ -90,6 +97,6 @@ fn model_parts(target: &Target, parts: &[Part]) -> Vec<Value> {
 fn response(result: &ToolResult) -> Value {
     let key = if result.is_error { "error" } else { "output" };
     json!({
-        "functionResponse": {"id": result.id, "name": result.name, "response": {key: result.text}},
+        "functionResponse": {"id": result.id, "name": result.name, "response": {key: result.text()}},
     })
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    message::{Image, Message, Part, ToolKind, ToolResult},
+    message::{Content, Message, Part, ToolKind, ToolResult},
     provider::{PerPrompt, Request, Thinking, dialect},
 };
 
@@ -60,22 +60,23 @@ impl Ollama {
     }
 
     fn messages(&self, message: &Message) -> Vec<Value> {
-        let images = |images: &[Image]| {
-            (!images.is_empty()).then(|| images.iter().map(Image::base64).collect::<Value>())
+        let images = |content: &Content| {
+            let images = content.images().map(|image| image.blob().base64());
+            content.has_attachments().then(|| images.collect::<Value>())
         };
         let result = |result: &ToolResult| {
-            let ToolResult { id, name, text, .. } = result;
+            let ToolResult { id, name, content, .. } = result;
             present(json!({
                 "role": "tool",
                 "tool_call_id": id,
                 "tool_name": name,
-                "content": text,
-                "images": images(&result.images),
+                "content": content.text(),
+                "images": images(content),
             }))
         };
         match message {
             Message::User(input) => vec![present(
-                json!({"role": "user", "content": input.text, "images": images(&input.images)}),
+                json!({"role": "user", "content": input.text(), "images": images(&input.content)}),
             )],
             Message::Results(results) => results.iter().map(result).collect(),
             Message::Assistant(parts) => {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    message::{Image, Message, Part, ToolResult},
+    message::{Block, Content, Message, Part, ToolResult},
     provider::wire::{Target, body::present, reopened, short_id},
 };
 
@@ -10,22 +10,27 @@ pub(super) fn items(target: &Target, message: &Message) -> Vec<Value> {
         Message::User(input) => vec![json!({
             "type": "message",
             "role": "user",
-            "content": content(&input.text, &input.images),
+            "content": content(&input.content),
         })],
         Message::Assistant(parts) => assistant(target, parts),
         Message::Results(results) => results.iter().map(output).collect(),
     }
 }
 
-fn content(text: &str, images: &[Image]) -> Value {
-    let images = images.iter().map(
-        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
-    );
-    (!text.is_empty())
-        .then(|| json!({"type": "input_text", "text": text}))
-        .into_iter()
-        .chain(images)
-        .collect()
+fn content(content: &Content) -> Value {
+    let part = |block: &Block| match block {
+        Block::Text(text) if text.is_empty() => None,
+        Block::Text(text) => Some(json!({"type": "input_text", "text": text})),
+        Block::Image(image) => {
+            Some(json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}))
+        }
+        Block::Document(document) => Some(json!({
+            "type": "input_file",
+            "filename": document.file_name(),
+            "file_data": document.data_url(),
+        })),
+    };
+    content.iter().filter_map(part).collect()
 }
 
 fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
@@ -81,10 +86,10 @@ fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
 }
 
 fn output(result: &ToolResult) -> Value {
-    let output = if result.images.is_empty() {
-        json!(result.text)
+    let output = if result.content.has_attachments() {
+        content(&result.content)
     } else {
-        content(&result.text, &result.images)
+        json!(result.text())
     };
     json!({"type": "function_call_output", "call_id": call_id(&result.id), "output": output})
 }

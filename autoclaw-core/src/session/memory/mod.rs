@@ -1,5 +1,7 @@
+mod shared;
+
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::{Bound, Range},
     sync::Arc,
 };
@@ -7,24 +9,62 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use self::shared::{Blobs, Prompts};
 use super::{
     Lease, Record, Snapshot, Store,
     store::{busy, continues, lost},
 };
 use crate::{
     error::Result,
+    message::{Blob, BlobId, Bytes},
     state::{InMemory, SessionId, SessionKey, Tenant, TenantStore},
 };
 
 /// A [`Store`] that keeps sessions until they are deleted or the process ends. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<Sessions>>, Arc<InMemory>);
+pub struct MemoryStore {
+    sessions: Arc<Mutex<Sessions>>,
+    tenants: Arc<InMemory>,
+}
 
 #[derive(Debug, Default)]
 struct Sessions {
     logs: BTreeMap<SessionKey, Stored>,
     holders: BTreeMap<SessionKey, u64>,
     last_token: u64,
+    blobs: Blobs,
+    prompts: Prompts,
+    children: BTreeMap<SessionKey, BTreeSet<SessionId>>,
+}
+
+impl Sessions {
+    fn append(&mut self, key: &SessionKey, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()> {
+        let log = self.logs.entry(key.clone()).or_default();
+        continues(log.records.len() as u64, records)?;
+        self.blobs.keep(&key.tenant, blobs, &mut log.blobs)?;
+        log.records.extend(records.iter().map(|record| self.prompts.share(&key.tenant, record)));
+        log.running = Record::leave_running(records).unwrap_or(log.running);
+        if let (None, Some(parent)) = (&log.parent, Record::parent_in(records)) {
+            let parent = SessionKey::new(&key.tenant, parent);
+            self.children.entry(parent.clone()).or_default().insert(key.id.clone());
+            log.parent = Some(parent);
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, key: &SessionKey) {
+        let Some(log) = self.logs.remove(key) else { return };
+        self.blobs.release(&key.tenant, log.blobs);
+        self.prompts.forget(&key.tenant, &log.records);
+        if let Some(parent) = log.parent
+            && let Some(siblings) = self.children.get_mut(&parent)
+        {
+            siblings.remove(&key.id);
+            if siblings.is_empty() {
+                self.children.remove(&parent);
+            }
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -32,6 +72,8 @@ struct Stored {
     records: Vec<Arc<Record>>,
     snapshot: Option<Snapshot>,
     running: bool,
+    parent: Option<SessionKey>,
+    blobs: BTreeSet<BlobId>,
 }
 
 impl MemoryStore {
@@ -44,7 +86,7 @@ impl MemoryStore {
 #[async_trait]
 impl Store for MemoryStore {
     async fn lease(&self, key: &SessionKey) -> Result<Arc<dyn Lease>> {
-        let mut sessions = self.0.lock();
+        let mut sessions = self.sessions.lock();
         if sessions.holders.contains_key(key) {
             return Err(busy(key));
         }
@@ -55,14 +97,22 @@ impl Store for MemoryStore {
     }
 
     async fn read(&self, key: &SessionKey, range: Range<u64>) -> Result<Vec<Arc<Record>>> {
-        let sessions = self.0.lock();
+        let sessions = self.sessions.lock();
         let records = sessions.logs.get(key).map_or(&[][..], |log| &log.records);
         let index = |seq: u64| seq.min(records.len() as u64) as usize;
         Ok(records.get(index(range.start)..index(range.end)).unwrap_or_default().to_vec())
     }
 
+    async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
+        Ok(self.sessions.lock().blobs.get(tenant, id))
+    }
+
+    async fn children(&self, key: &SessionKey) -> Result<Vec<SessionId>> {
+        Ok(self.sessions.lock().children.get(key).into_iter().flatten().cloned().collect())
+    }
+
     async fn snapshot(&self, key: &SessionKey) -> Result<Option<Snapshot>> {
-        Ok(self.0.lock().logs.get(key).and_then(|log| log.snapshot.clone()))
+        Ok(self.sessions.lock().logs.get(key).and_then(|log| log.snapshot.clone()))
     }
 
     async fn list(
@@ -75,17 +125,17 @@ impl Store for MemoryStore {
             Some(id) => Bound::Excluded(SessionKey::new(tenant, id)),
             None => Bound::Included(SessionKey::new(tenant, "")),
         };
-        let sessions = self.0.lock();
-        let keys = sessions.logs.range((start, Bound::Unbounded)).map(|(key, _)| key);
+        let sessions = self.sessions.lock();
+        let logs = sessions.logs.range((start, Bound::Unbounded));
+        let keys = logs.filter(|(_, log)| !log.records.is_empty()).map(|(key, _)| key);
         Ok(keys.take_while(|key| key.tenant == *tenant).take(limit).map(|k| k.id.clone()).collect())
     }
 
     async fn interrupted(&self, limit: usize) -> Result<Vec<SessionKey>> {
-        let sessions = self.0.lock();
-        let orphans = sessions
-            .logs
-            .iter()
-            .filter(|(key, log)| log.running && !sessions.holders.contains_key(key));
+        let sessions = self.sessions.lock();
+        let orphans = sessions.logs.iter().filter(|(key, log)| {
+            log.running && log.parent.is_none() && !sessions.holders.contains_key(key)
+        });
         Ok(orphans.take(limit).map(|(key, _)| key.clone()).collect())
     }
 }
@@ -93,11 +143,11 @@ impl Store for MemoryStore {
 #[async_trait]
 impl TenantStore for MemoryStore {
     async fn value(&self, tenant: &Tenant, key: &str) -> Result<Option<String>> {
-        self.1.value(tenant, key).await
+        self.tenants.value(tenant, key).await
     }
 
     async fn keys(&self, tenant: &Tenant) -> Result<Vec<String>> {
-        self.1.keys(tenant).await
+        self.tenants.keys(tenant).await
     }
 
     async fn swap(
@@ -107,11 +157,11 @@ impl TenantStore for MemoryStore {
         old: Option<&str>,
         new: Option<&str>,
     ) -> Result<bool> {
-        self.1.swap(tenant, key, old, new).await
+        self.tenants.swap(tenant, key, old, new).await
     }
 
     async fn count(&self, tenant: &Tenant, counter: &str, period: u64, amount: u64) -> Result<u64> {
-        self.1.count(tenant, counter, period, amount).await
+        self.tenants.count(tenant, counter, period, amount).await
     }
 }
 
@@ -123,7 +173,7 @@ struct MemoryLease {
 
 impl MemoryLease {
     fn write(&self, change: impl FnOnce(&mut Sessions) -> Result<()>) -> Result<()> {
-        let mut sessions = self.store.0.lock();
+        let mut sessions = self.store.sessions.lock();
         if sessions.holders.get(&self.key) != Some(&self.token) {
             return Err(lost(&self.key));
         }
@@ -131,9 +181,12 @@ impl MemoryLease {
     }
 
     fn give_up(&self) {
-        let mut sessions = self.store.0.lock();
+        let mut sessions = self.store.sessions.lock();
         if sessions.holders.get(&self.key) == Some(&self.token) {
             sessions.holders.remove(&self.key);
+            if sessions.logs.get(&self.key).is_some_and(|log| log.records.is_empty()) {
+                sessions.remove(&self.key);
+            }
         }
     }
 }
@@ -144,17 +197,8 @@ impl Lease for MemoryLease {
         self.token
     }
 
-    async fn append(&self, records: &[Arc<Record>]) -> Result<()> {
-        self.write(|sessions| {
-            let len = sessions.logs.get(&self.key).map_or(0, |log| log.records.len());
-            continues(len as u64, records)?;
-            if !records.is_empty() {
-                let log = sessions.logs.entry(self.key.clone()).or_default();
-                log.records.extend_from_slice(records);
-                log.running = Record::leave_running(records).unwrap_or(log.running);
-            }
-            Ok(())
-        })
+    async fn append(&self, records: &[Arc<Record>], blobs: &[Blob]) -> Result<()> {
+        self.write(|sessions| sessions.append(&self.key, records, blobs))
     }
 
     async fn save_snapshot(&self, snapshot: Snapshot) -> Result<()> {
@@ -168,7 +212,7 @@ impl Lease for MemoryLease {
 
     async fn delete(&self) -> Result<()> {
         self.write(|sessions| {
-            sessions.logs.remove(&self.key);
+            sessions.remove(&self.key);
             Ok(())
         })
     }

@@ -2,8 +2,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Effect};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 /// What an agent's skills may do without asking. Each level allows more than the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,17 +17,6 @@ pub enum Permissions {
     Workspace,
     /// Everything runs. A person is asked only where middleware demands it.
     Full,
-}
-
-impl Permissions {
-    /// Whether a person has to approve a call to `skill`. It is an error if it may not run at all.
-    pub(crate) fn must_ask(self, skill: &Definition) -> Result<bool> {
-        if self == Self::ReadOnly && skill.effect != Effect::ReadOnly {
-            let message = format!("`{}` is not read-only, and this session is", skill.name);
-            return Err(Error::new(Code::PermissionDenied, message));
-        }
-        Ok(skill.approval && self != Self::Full)
-    }
 }
 
 impl FromStr for Permissions {
