@@ -16,6 +16,7 @@ pub mod backoff;
 pub mod builtin;
 pub mod compaction;
 pub mod doctor;
+mod engine;
 pub mod error;
 #[cfg(feature = "local")]
 pub mod folder;
@@ -32,6 +33,8 @@ pub mod message;
 mod net;
 pub mod policy;
 pub mod provider;
+#[doc(hidden)]
+pub mod replay;
 pub mod session;
 pub mod skill;
 pub mod state;
@@ -69,3 +72,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(all(doctest, feature = "acp", feature = "workflow"))]
+#[doc = include_str!("../tests/formats/1/examples.md")]
+struct ReleasedExamples;

@@ -101,13 +101,11 @@ impl Scripted {
 
     /// A reply of calls, for a rule to return.
     pub fn calls_reply<'a>(calls: impl IntoIterator<Item = (&'a str, impl ToString)>) -> Response {
-        Response::new(calls.into_iter().map(|(name, arguments)| {
-            Part::Call(ToolCall {
-                id: String::new(),
-                name: name.into(),
-                arguments: arguments.to_string(),
-            })
-        }))
+        Response::new(
+            calls
+                .into_iter()
+                .map(|(name, arguments)| Part::Call(ToolCall::new(name, arguments.to_string()))),
+        )
     }
 
     /// The script as a model called `scripted/model`, on which a window and the like can be set.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use autoclaw_core::{
     Value,
-    agent::Sending,
+    agent::TurnBuilder,
     human::{Answer, Verdict},
     json,
     message::Handle,
@@ -95,7 +95,7 @@ async fn resume(Extension(agent): Extension<Agent>, Path(id): Path<String>) -> A
 }
 
 /// The turn has a task of its own, so it goes on if the client hangs up.
-async fn events(turn: Sending) -> Answered {
+async fn events(turn: TurnBuilder) -> Answered {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     tokio::spawn(turn.stream().for_each(move |update| {
         let _ = sender.send(update);

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Client, broken, typed, updates};
 use crate::{
-    agent::{Reply, Sending, Session, Update},
+    agent::{Reply, Session, TurnBuilder, Update},
     error::{Code, Error, Result},
     human::{Approval, Question, Verdict},
     message::Input,
@@ -125,7 +125,7 @@ impl Conversation {
 
     async fn stream(
         &self,
-        turn: Sending,
+        turn: TurnBuilder,
         editor: &Client,
         cancel: &CancellationToken,
     ) -> Result<Reply> {
@@ -154,6 +154,8 @@ impl Conversation {
                     self.tell(editor, updates::of_call(call, "in_progress", Some(&message)))?
                 }
                 Update::Logged(record) => self.tell_of(&record, &mut view, editor, true)?,
+                // The logged events say the same.
+                Update::CallDelta { .. } | Update::Call { .. } | Update::Result { .. } => {}
                 Update::Done(reply) => return Ok(reply),
             }
         }

@@ -7,13 +7,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Agent, Built};
+use super::{Agent, Built, Session};
 use crate::{
     compaction::{Compaction, Policies},
+    engine::{AgentConfig, Observer},
     error::{Error, Result},
-    hook::{Equipment, Middleware, Observer},
+    hook::Middleware,
     human::{Human, Nobody},
-    message::{Prompt, json},
+    message::{Prompt, ToolSpec, json},
     policy::{
         AnswerCheck, Approvals, AttachmentLimits, Budget, Fallback, Permissions, Repair,
         RepeatGuard, Retry,
@@ -32,7 +33,9 @@ pub struct AgentBuilder {
     fallbacks: Vec<Model>,
     system: String,
     pub(super) skills: Skills,
-    sources: Vec<Arc<dyn SkillSource>>,
+    pub(super) hosted_tools: Vec<ToolSpec>,
+    pub(crate) sources: Vec<Arc<dyn SkillSource>>,
+    pub(super) registrars: Vec<Registrar>,
     middleware: Vec<Arc<dyn Middleware>>,
     pub(super) observers: Vec<Observer>,
     pub(super) store: Arc<dyn Store>,
@@ -44,6 +47,7 @@ pub struct AgentBuilder {
     /// The agent for all tenants, if this one is for a single tenant.
     pub(super) base: Option<Agent>,
     pub(super) approvals: Approvals,
+    pub(super) session_permissions: Option<Permissions>,
     retry: Retry,
     budget: Budget,
     repeat_guard: RepeatGuard,
@@ -59,6 +63,8 @@ pub trait Extension {
 }
 
 type PerTenant = Arc<dyn Fn(&Tenant, AgentBuilder) -> AgentBuilder + Send + Sync>;
+
+type Registrar = Arc<dyn Fn(&Session) -> Box<dyn Send + Sync> + Send + Sync>;
 
 /// The settings that decide which requests are made, as a transcript's header keeps them.
 #[derive(Serialize, Deserialize)]
@@ -77,7 +83,9 @@ impl AgentBuilder {
             fallbacks: Vec::new(),
             system: String::new(),
             skills: Skills::new(),
+            hosted_tools: Vec::new(),
             sources: Vec::new(),
+            registrars: Vec::new(),
             middleware: Vec::new(),
             observers: Vec::new(),
             store: Arc::new(MemoryStore::new()),
@@ -88,6 +96,7 @@ impl AgentBuilder {
             per_tenant: None,
             base: None,
             approvals: Approvals::default(),
+            session_permissions: None,
             retry: Retry::default(),
             budget: Budget::default(),
             repeat_guard: RepeatGuard::default(),
@@ -140,9 +149,24 @@ impl AgentBuilder {
         self
     }
 
-    /// Removes the sources so far, and returns them.
-    pub fn take_sources(&mut self) -> Vec<Arc<dyn SkillSource>> {
-        std::mem::take(&mut self.sources)
+    /// Adds a tool that the provider runs. `definition` goes into each request's tools as it is, so it
+    /// has to suit every model of this agent.
+    ///
+    /// Its calls and results come back as [opaque parts](crate::message::Part::Opaque), and pass no
+    /// middleware and no approval.
+    pub fn hosted_tool(mut self, name: impl Into<String>, mut definition: Value) -> Self {
+        definition.sort_all_objects();
+        self.hosted_tools.push(ToolSpec::hosted(name, definition));
+        self
+    }
+
+    /// Calls `register` as each turn starts, and drops what it returns as the turn ends.
+    pub(crate) fn during_turns<G: Send + Sync + 'static>(
+        mut self,
+        register: impl Fn(&Session) -> G + Send + Sync + 'static,
+    ) -> Self {
+        self.registrars.push(Arc::new(move |session| Box::new(register(session))));
+        self
     }
 
     /// Replaces each skill so far with what `change` makes of it.
@@ -224,6 +248,12 @@ impl AgentBuilder {
         self
     }
 
+    /// Gives `limit` to each session in which this agent runs a turn, as
+    /// [`Session::set_permissions`] does. Use it where a client picks the sessions.
+    pub fn session_permissions(self, limit: Permissions) -> Self {
+        Self { session_permissions: Some(limit), ..self }
+    }
+
     /// Sets how long a waiting call can still be approved. After that it is denied. The default is
     /// a week.
     pub fn approval_expiry(mut self, expiry: Duration) -> Self {
@@ -275,7 +305,7 @@ impl AgentBuilder {
 
     /// Takes the budget, the permissions, the repeat guard and the compaction marks from a
     /// transcript's [`Header::policy`](crate::session::Header::policy).
-    pub fn pinned_policy(mut self, policy: &Value) -> Self {
+    pub(crate) fn pinned_policy(mut self, policy: &Value) -> Self {
         match Option::<Pinned>::deserialize(policy) {
             Ok(None) => {}
             Ok(Some(Pinned { budget, compaction, permissions, repeat_guard })) => {
@@ -301,11 +331,13 @@ impl AgentBuilder {
 
     /// Checks the settings, and makes the agent. It needs no network, no key and no runtime.
     pub fn build(self) -> Result<Agent> {
-        self.into_built().map(|built| Agent(Arc::new(built)))
+        self.into_built().map(|built| Agent { built: Arc::new(built) })
     }
 
     pub(super) fn into_built(self) -> Result<Built> {
-        self.fault.clone().map_or(Ok(()), Err)?;
+        if let Some(fault) = self.fault {
+            return Err(fault);
+        }
         let fallbacks: Vec<_> =
             self.fallbacks.iter().map(|model| model.clone().confined_like(&self.model)).collect();
         [&self.model].into_iter().chain(&fallbacks).try_for_each(Model::check)?;
@@ -323,36 +355,43 @@ impl AgentBuilder {
         [&self.model].into_iter().chain(&fallbacks).for_each(|model| model.add_keys(&mut secrets));
         skills.iter().for_each(|skill| skill.add_secrets(&mut secrets));
 
-        let mut middleware =
-            Vec::from_iter((!fallbacks.is_empty()).then(|| Arc::new(Fallback(fallbacks)) as _));
+        let mut middleware = Vec::<Arc<dyn Middleware>>::new();
+        if !fallbacks.is_empty() {
+            middleware.push(Arc::new(Fallback(fallbacks)));
+        }
         middleware.extend(self.middleware.iter().cloned());
         middleware.push(Arc::new(self.budget.clone()));
         middleware.push(Arc::new(self.repeat_guard.clone()));
         middleware.push(Arc::new(AnswerCheck));
         middleware.push(Arc::new(self.retry.clone()));
         middleware.push(Arc::new(AttachmentLimits));
-        middleware.extend(self.compaction.clone().map(|compaction| Arc::new(compaction) as _));
+        if let Some(compaction) = &self.compaction {
+            middleware.push(Arc::new(compaction.clone()));
+        }
         middleware.push(Arc::new(Repair));
         middleware.push(Arc::new(self.approvals));
 
         let prompt = Prompt {
             system: self.system.clone(),
-            tools: skills.iter().map(DynSkill::spec).collect(),
+            tools: skills.iter().map(DynSkill::spec).chain(self.hosted_tools.clone()).collect(),
         };
-        let equipment = Equipment {
+        let config = AgentConfig {
             model: self.model.clone(),
             prompt: Arc::new(prompt),
             skills: Arc::new(skills),
             sources: self.sources.clone(),
             middleware,
+            observers: self.observers.clone(),
             human: self.human.clone(),
+            clock: self.clock.clone(),
             secrets: Arc::new(secrets),
             trace_content: self.trace_content,
         };
         Ok(Built {
             is_variant: self.base.is_some(),
             settings: self,
-            equipment: Arc::new(equipment),
+            empty_view: config.empty_view()?,
+            config: Arc::new(config),
             requirements_met: Default::default(),
         })
     }

@@ -2,13 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::{Agent, AgentBuilder, Session};
+use super::{Agent, AgentBuilder, Session, session::Caller};
 use crate::{
     error::{Error, Result},
-    hook::Turn,
     human::{Answer, Approval, Human, Question, Verdict},
     message::visible,
-    skill::{Context, unanswered},
+    skill::{Context, Unanswered},
     state::{SessionId, SessionKey},
 };
 
@@ -18,7 +17,7 @@ impl Agent {
     /// The session `name` in which this agent, after `adjust`, works for the call that was given
     /// `cx`.
     ///
-    /// It has the caller's tenant and store and at most the caller's permissions, it scrubs the
+    /// It has the caller's tenant, store and context, and at most the caller's permissions, it scrubs the
     /// caller's secrets, and what it asks goes to the caller's person. Within the caller's session
     /// one name is always the same session, so a later call can resume it.
     pub fn delegate<D>(
@@ -27,7 +26,7 @@ impl Agent {
         name: &str,
         adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
     ) -> Result<Session> {
-        if cx.session_id().as_str().matches("~for-").count() >= MAX_DEPTH {
+        if cx.call.depth >= MAX_DEPTH {
             return Err(Error::failed(format!(
                 "work was delegated more than {MAX_DEPTH} levels deep"
             )));
@@ -35,15 +34,20 @@ impl Agent {
         let own =
             if self.tenant() == cx.tenant() { self.clone() } else { self.for_tenant(cx.tenant())? };
         let agent = own.to_builder().human(Relay(cx.clone().with_deps(())));
-        // Outside a turn there is no session for the name to belong to.
-        let (agent, id) = match Turn::of(cx) {
-            Some(turn) => (agent.shared_store(turn.store().clone()), name.into()),
-            None => (agent, SessionId::random().to_string()),
+        let (agent, id) = match &cx.call.store {
+            Some(store) => (agent.shared_store(store.clone()), cx.session_id().child(name)),
+            // Outside a turn there is no session for the name to belong to.
+            None => (agent, SessionId::random()),
         };
         let mut agent = adjust(agent);
         agent.approvals.permissions = agent.approvals.permissions.min(cx.call.permissions);
         agent.secrets.also_scrub(&cx.call.secrets);
-        Ok(agent.build()?.open(cx.session_id().child(&id)))
+        let caller = Caller {
+            session: cx.session_id().clone(),
+            depth: cx.call.depth,
+            context: cx.call.context.clone()?,
+        };
+        Ok(Session::new(agent.build()?, id, Some(caller)))
     }
 }
 
@@ -56,7 +60,7 @@ impl Relay {
     async fn put(&self, mut question: Question, mark: String) -> Result<Option<Answer>> {
         question.text += &format!("\n({mark})");
         match self.0.ask(question).await {
-            Err(error) if error == unanswered() => Ok(None),
+            Err(error) if error.is_caused_by::<Unanswered>() => Ok(None),
             answer => answer.map(Some),
         }
     }

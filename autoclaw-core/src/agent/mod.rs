@@ -2,10 +2,14 @@
 
 mod builder;
 mod delegate;
-mod reply;
+mod directory;
+mod inbox;
+mod mail;
 mod run;
-mod sending;
 mod session;
+mod start;
+mod turn_builder;
+mod updates;
 
 use std::{fmt, sync::Arc};
 
@@ -13,27 +17,41 @@ use tokio::sync::OnceCell;
 
 pub use self::{
     builder::{AgentBuilder, Extension},
-    reply::{Reply, Typed},
-    sending::{Sending, Update, Updates},
     session::Session,
+    turn_builder::TurnBuilder,
+    updates::Updates,
 };
+pub use crate::engine::{Reply, Typed, Update};
 use crate::{
+    engine::AgentConfig,
     error::{Error, Result},
-    hook::Equipment,
     provider::Model,
-    session::Archive,
+    session::{Archive, View},
     skill::Skills,
     state::{Secrets, SessionId, SessionKey, Tenant, TenantState},
 };
 
 /// A model, a system prompt, skills and policy. Build one, and clone it freely: clones share it
 /// all.
+///
+/// ```
+/// use autoclaw_core::prelude::*;
+///
+/// async fn greet() -> Result<String> {
+///     let agent = Agent::builder("ollama/qwen3").system("Be brief.").build()?;
+///     Ok(agent.session().send("Hello.").await?.answer()?.into())
+/// }
+/// ```
 #[derive(Clone)]
-pub struct Agent(Arc<Built>);
+pub struct Agent {
+    built: Arc<Built>,
+}
 
 struct Built {
     settings: AgentBuilder,
-    equipment: Arc<Equipment>,
+    config: Arc<AgentConfig>,
+    /// The view of a session with no events, which has the folds of all the middleware.
+    empty_view: Arc<View>,
     requirements_met: OnceCell<()>,
     /// It was made from one tenant's agent, with changes that another's would not have.
     is_variant: bool,
@@ -47,7 +65,7 @@ impl Agent {
 
     /// A builder with this agent's settings, for making a variant of it.
     pub fn to_builder(&self) -> AgentBuilder {
-        self.0.settings.clone()
+        self.built.settings.clone()
     }
 
     /// A new session with a random id.
@@ -57,7 +75,7 @@ impl Agent {
 
     /// The session `id`, which goes on from whatever the store holds for it.
     pub fn open(&self, id: impl Into<SessionId>) -> Session {
-        Session::new(self.clone(), SessionKey::new(&self.0.settings.tenant, id))
+        Session::new(self.clone(), id.into(), None)
     }
 
     /// This agent for one tenant, through which no other's sessions, state or secrets can be
@@ -71,10 +89,10 @@ impl Agent {
     /// tenant's cannot move to another, since its restrictions would be lost.
     pub fn for_tenant(&self, tenant: impl Into<Tenant>) -> Result<Self> {
         let tenant = tenant.into();
-        let base = match &self.0.settings.base {
+        let base = match &self.built.settings.base {
             None => self,
             Some(_) if *self.tenant() == tenant => return Ok(self.clone()),
-            Some(base) if !self.0.is_variant => base,
+            Some(base) if !self.built.is_variant => base,
             Some(_) => {
                 let message = format!("this agent was made for the tenant `{}`", self.tenant());
                 let hint = "Call `for_tenant` on the agent for all tenants, and change the result.";
@@ -87,23 +105,23 @@ impl Agent {
         }
         settings.tenant = tenant;
         settings.base = Some(base.clone());
-        Ok(Self(Arc::new(Built { is_variant: false, ..settings.into_built()? })))
+        Ok(Self { built: Arc::new(Built { is_variant: false, ..settings.into_built()? }) })
     }
 
     /// The tenant's stored sessions, to list, fork, export, import or delete.
     pub fn archive(&self) -> Archive {
-        Archive::new(self.0.settings.store.clone(), &self.0.settings.tenant)
+        Archive::new(self.built.settings.store.clone(), &self.built.settings.tenant)
     }
 
     /// The state that the tenant's sessions share.
     pub fn tenant_state(&self) -> TenantState {
-        TenantState::new(self.0.settings.store.clone(), self.0.settings.tenant.clone())
+        TenantState::new(self.built.settings.store.clone(), self.built.settings.tenant.clone())
     }
 
     /// Up to `limit` sessions whose turn was cut off by a crash or a shutdown. [`Session::resume`]
     /// finishes each. An agent for one tenant finds only that tenant's among them.
     pub async fn interrupted(&self, limit: usize) -> Result<Vec<Session>> {
-        let settings = &self.0.settings;
+        let settings = &self.built.settings;
         let is_ours = |key: &SessionKey| settings.base.is_none() || key.tenant == settings.tenant;
         let mut wanted = limit;
         let keys = loop {
@@ -120,34 +138,34 @@ impl Agent {
 
     /// Whose sessions it runs.
     pub fn tenant(&self) -> &Tenant {
-        &self.0.settings.tenant
+        &self.built.settings.tenant
     }
 
     /// The time of day by its clock.
     pub fn now(&self) -> std::time::SystemTime {
-        (self.0.settings.clock)()
+        (self.built.settings.clock)()
     }
 
     /// The model.
     pub fn model(&self) -> &Model {
-        &self.0.equipment.model
+        &self.built.config.model
     }
 
     /// The skills that were registered.
     pub fn skills(&self) -> &Skills {
-        &self.0.settings.skills
+        &self.built.settings.skills
     }
 
     /// Every secret that the agent knows: those it was given, those that its skills declare, and
     /// keys.
     pub fn secrets(&self) -> &Secrets {
-        &self.0.equipment.secrets
+        &self.built.config.secrets
     }
 
     /// The same, with those that the skills of its sources hold now.
     pub async fn secrets_with_sources(&self) -> Secrets {
         let mut secrets = self.secrets().clone();
-        for source in &self.0.equipment.sources {
+        for source in &self.built.config.sources {
             source.skills().await.iter().for_each(|skill| skill.add_secrets(&mut secrets));
         }
         secrets
@@ -159,7 +177,7 @@ impl Agent {
     /// The first turn checks this before it contacts a model. [`build`](AgentBuilder::build) does
     /// not, so that a machine without them can still replay transcripts.
     pub async fn check_requirements(&self) -> Result<()> {
-        let equipment = self.0.equipment.clone();
+        let config = self.built.config.clone();
         let declares = |skills: &Skills| {
             skills
                 .iter()
@@ -167,24 +185,36 @@ impl Agent {
                 .any(|d| !d.requires.is_empty() || !d.env.is_empty())
         };
         let check = || async {
-            if !declares(&equipment.skills) {
+            if !declares(&config.skills) {
                 return Ok(());
             }
             crate::background::unblock(move || {
-                let definitions = equipment.skills.iter().map(|skill| skill.definition());
+                let definitions = config.skills.iter().map(|skill| skill.definition());
                 definitions
-                    .flat_map(|skill| skill.missing_requirements(&equipment.secrets))
+                    .flat_map(|skill| skill.missing_requirements(&config.secrets))
                     .next()
                     .map_or(Ok(()), Err)
             })
             .await
         };
-        self.0.requirements_met.get_or_try_init(check).await.copied()
+        self.built.requirements_met.get_or_try_init(check).await.copied()
+    }
+
+    fn settings(&self) -> &AgentBuilder {
+        &self.built.settings
+    }
+
+    fn config(&self) -> &Arc<AgentConfig> {
+        &self.built.config
+    }
+
+    fn has_hosted_tools(&self) -> bool {
+        !self.settings().hosted_tools.is_empty()
     }
 
     /// Waits until every observer has had every event so far. Call it before the process exits.
     pub async fn flush(&self) {
-        for observer in &self.0.settings.observers {
+        for observer in &self.built.settings.observers {
             observer.flush().await;
         }
     }

@@ -1,90 +1,99 @@
 //! The agent loop.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::{Instrument, field::debug};
 
-use super::{Reply, Session};
+use super::{Reply, Session, directory::Listing, start::Start};
 use crate::{
+    engine::{Turn, TurnConfig, spans},
     error::{Code, Error, Result},
-    hook::{Feed, Live, StepDecision, StopDecision, Turn, spans},
-    human::{Answer, Verdict},
-    message::{Handle, Input, Note},
-    session::{Ending, Event, Journal, Outcome, PendingCall, Record},
-    skill::{RESERVED_NAMES, Schema, WORKFLOW_RECOVER},
+    hook::{StepDecision, StopDecision},
+    session::{Ending, Event, Outcome},
 };
 
-pub(super) enum Start {
-    Message(Input),
-    IfIdle(Input),
-    Resume,
-    Decision(Handle, Verdict),
-    Answer(Handle, Answer),
-}
+/// How long middleware has to pass a cancelled request's error on, and to count what it used.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// Holds a session's lease and drives its turn. Dropping it frees the session at once.
 pub(super) struct Driver {
     session: Session,
     turn: Turn,
+    /// What makes the turn known in this process. It ends before the lease does.
+    registrations: Vec<Box<dyn Send + Sync>>,
 }
 
 impl Driver {
-    pub(super) async fn open(
-        session: &Session,
-        feed: Option<Feed>,
-        answer: Option<Schema>,
-    ) -> Result<Self> {
-        let (agent, log) = (&session.0.agent.0, session.0.log.clone());
-        let (observers, key, live) =
-            (agent.settings.observers.clone(), log.key.clone(), feed.clone());
-        let listener = Box::new(move |record: &Arc<Record>| {
-            observers.iter().for_each(|observer| observer.post(&key, record));
-            live.iter().for_each(|feed| feed(Live::Logged(record.clone())));
-        });
-        let journal = Journal::open(log, agent.settings.clock.clone(), listener).await?;
-        let turn = Turn::new(journal, agent.equipment.clone(), session.0.clone(), feed, answer);
-        Ok(Self { session: session.clone(), turn })
+    pub(super) async fn open(session: &Session, mut config: TurnConfig) -> Result<Self> {
+        config.depth = session.caller().map_or(0, |caller| caller.depth + 1);
+        let turn =
+            Turn::open(session.log().clone(), session.agent().config().clone(), config).await?;
+        Ok(Self { session: session.clone(), turn, registrations: Vec::new() })
     }
 
     pub(super) fn turn(&self) -> &Turn {
         &self.turn
     }
 
-    pub(super) async fn close(self) {
+    pub(super) async fn close(mut self) {
+        self.registrations.clear();
         self.turn.journal().close().await;
     }
 
-    pub(super) async fn run(self, start: Start) -> Result<Reply> {
-        self.session.0.inbox.lock().running = Some(self.turn.cancellation().clone());
-        let turn = async {
-            self.begin(start).await?;
-            let result = tokio::select! {
-                biased;
-                () = self.turn.cancellation().cancelled() => Err(Error::cancelled()),
-                result = self.steps() => result,
-            };
-            if let Err(error) = &result
-                && let Err(unlogged) = self.fail(error).await
-            {
-                tracing::warn!(code = %unlogged.code(), "the turn's failure was not logged; it can be resumed");
-            }
-            result
-        };
-        let span = self.turn.span();
-        let mut result = turn.instrument(span.clone()).await;
-        if let Err(error) = &mut result {
-            let secrets = self.turn.secrets();
-            error.rewrite(|text| secrets.scrub(text));
+    pub(super) async fn run(mut self, start: Start) -> Result<Reply> {
+        let inbox = self.session.inbox().clone();
+        inbox.open(self.turn.cancellation().clone());
+        let listing =
+            Listing::new(self.turn.store().clone(), self.turn.session().clone(), inbox.clone());
+        let mailroom = listing.mailroom.clone();
+        self.registrations.push(Box::new(listing));
+        for register in &self.session.agent().settings().registrars {
+            self.registrations.push(register(&self.session));
         }
-        match &result {
-            Ok(reply) => spans::record_usage(
-                span.record("autoclaw.outcome", debug(reply.outcome)),
-                reply.usage,
-            ),
-            Err(error) => spans::record_error(&span, error),
+
+        let span = self.turn.span();
+        let journal = self.turn.journal();
+        let mut result = tokio::select! {
+            biased;
+            result = self.run_to_its_end(start).instrument(span.clone()) => result,
+            never = mailroom.deliver(&journal.log, journal.writer, &inbox) => match never {},
+        };
+        match &mut result {
+            Ok(reply) => {
+                span.record("autoclaw.outcome", debug(reply.outcome));
+                spans::record_usage(&span, reply.usage);
+            }
+            Err(error) => {
+                let secrets = self.turn.secrets();
+                error.rewrite(|text| secrets.scrub(text));
+                spans::record_error(&span, error);
+            }
         }
         self.close().await;
         result
+    }
+
+    async fn run_to_its_end(&self, start: Start) -> Result<Reply> {
+        self.begin(start).await?;
+        let result = tokio::select! {
+            biased;
+            () = self.cancelled() => Err(Error::cancelled()),
+            result = self.steps() => result,
+        };
+        if let Err(error) = &result
+            && let Err(unlogged) = self.fail(error).await
+        {
+            tracing::warn!(code = %unlogged.code(), "the turn's failure was not logged; it can be resumed");
+        }
+        result
+    }
+
+    /// Ends when a cancelled turn is to be dropped. A request that is under way first ends by itself.
+    async fn cancelled(&self) {
+        self.turn.cancellation().cancelled().await;
+        if self.turn.is_requesting() {
+            futures_timer::Delay::new(GRACE).await;
+        }
     }
 
     /// What happens next is always read from the log, so a resumed turn takes the same path.
@@ -96,13 +105,14 @@ impl Driver {
             if turn.cancellation().is_cancelled() {
                 return Err(Error::cancelled());
             }
+            self.log_dropped_requests().await?;
             let (ending, concluded) = self.ending();
             if ending.is_some() {
                 turn.abandon_calls(&not_run(concluded)).await?;
             } else if !turn.run_calls().await? {
-                self.session.0.inbox.lock().running = None;
+                self.session.inbox().close().await;
                 self.take_steering().await?;
-                turn.log(Event::TurnPaused).await?;
+                turn.append(Event::TurnPaused).await?;
                 return Ok(self.reply(String::new(), Outcome::Waiting));
             }
             self.take_steering().await?;
@@ -110,7 +120,7 @@ impl Driver {
             let (ending, concluded) = self.ending();
             let Some(ending) = ending else {
                 if let Some(prompt) = turn.renew_offer().await {
-                    turn.log(prompt).await?;
+                    turn.append(prompt).await?;
                 }
                 if !concluded {
                     self.before_step().await?;
@@ -118,9 +128,11 @@ impl Driver {
                 turn.step().await?;
                 continue;
             };
-            if (concluded || self.may_stop(&ending).await?) && self.close_inbox() {
+            if (concluded || self.may_stop(&ending).await?)
+                && self.session.inbox().close_if_empty().await
+            {
                 let reply = self.reply(ending.text, ending.outcome);
-                turn.log(Event::TurnEnded { outcome: reply.outcome }).await?;
+                turn.append(Event::TurnEnded { outcome: reply.outcome }).await?;
                 return Ok(reply);
             }
         }
@@ -137,7 +149,7 @@ impl Driver {
                 }
                 StepDecision::Conclude { note, outcome } => {
                     let concluding = Event::Concluding { by: note.kind.clone(), outcome };
-                    return self.turn.log_together(vec![Event::Note(note), concluding]).await;
+                    return self.turn.append_together(vec![Event::Note(note), concluding]).await;
                 }
                 StepDecision::Reject(error) => return Err(error),
             }
@@ -161,113 +173,30 @@ impl Driver {
         // that it can be resumed.
         let cancel = self.turn.cancellation();
         let prompt = cancel.run_until_cancelled(self.turn.renew_offer()).await.flatten();
-        self.refuse_a_workflows_run()?;
-        let events = match start {
-            Start::IfIdle(_) if self.turn.view().turn().is_some() => {
-                return Err(Error::new(Code::SessionBusy, "the session has an unfinished turn"));
-            }
-            Start::Message(input) | Start::IfIdle(input) => self.new_turn(input).await?,
-            _ if cancel.is_cancelled() => return Err(Error::cancelled()),
-            resume => self.resumed_turn(resume)?,
-        };
-        self.turn.log_together(prompt.into_iter().chain(events).collect()).await
-    }
-
-    /// Without its workflow, a model would improvise the rest of a run.
-    fn refuse_a_workflows_run(&self) -> Result<()> {
-        let view = self.turn.view();
-        let is_a_run = view.prompt().tools.iter().any(|tool| tool.name == WORKFLOW_RECOVER);
-        if !is_a_run || self.turn.skills().contains(WORKFLOW_RECOVER) {
-            return Ok(());
-        }
-        let message = format!("session `{}` is a run of a workflow", self.session.id());
-        Err(Error::new(Code::InvalidInput, message)
-            .with_hint("Go on with it through `Workflow::run`, or `autoclaw workflow`."))
-    }
-
-    async fn new_turn(&self, input: Input) -> Result<Vec<Event>> {
-        if input.is_blank() {
-            return Err(Error::new(Code::InvalidInput, "the message is empty"));
-        }
-        if self.turn.view().turn().is_some() {
+        start.check(&self.session, &self.turn)?;
+        self.log_dropped_requests().await?;
+        if start.is_new_turn() && self.turn.view().turn().is_some() {
             self.end_with(&Error::new(Code::Cancelled, "the turn was left unfinished")).await?;
         }
-        let answer = self.turn.answer_schema().map(|schema| Arc::new(schema.advertised().clone()));
-        let note = answer.as_ref().map(|schema| {
-            let text =
-                format!("Give your final answer as JSON alone. It must fit this schema: {schema}");
-            // With nothing to call, the server can hold the very first reply to the schema.
-            let answer_only = self.turn.skills().iter().all(|s| RESERVED_NAMES.contains(&s.name()));
-            Event::Note(Note { answer_only, ..Note::stock("answer_schema", text) })
-        });
-        // Steering that a dropped turn never read comes first, so nothing that the user said is
-        // lost.
-        let unread = std::mem::take(&mut self.session.0.inbox.lock().messages);
-        let messages = unread.into_iter().chain([input]).map(Event::User);
-        Ok([Event::TurnStarted { answer, origin: Default::default(), context: None, parent: None }]
-            .into_iter()
-            .chain(messages)
-            .chain(note)
-            .collect())
-    }
-
-    fn resumed_turn(&self, start: Start) -> Result<Vec<Event>> {
-        let view = self.turn.view();
-        if !view.is_resumable() {
-            return Err(Error::new(
-                Code::NotFound,
-                format!("session `{}` has no unfinished turn", self.session.id()),
-            ));
-        }
-        let not_waiting = |call, what| {
-            Error::new(Code::NotFound, format!("call {call} is not waiting for {what}"))
-        };
-        let input = match start {
-            Start::Decision(call, verdict) if verdict != Verdict::Later => {
-                let open = view.pending_call(call).and_then(PendingCall::open_approval);
-                let approval = open.ok_or_else(|| not_waiting(call, "a decision"))?;
-                let verdict = self
-                    .session
-                    .0
-                    .agent
-                    .0
-                    .settings
-                    .approvals
-                    .expired(&self.turn, call)
-                    .unwrap_or(verdict);
-                // A slip in an edit, or an agent without the skill, can be put right, so the call
-                // keeps waiting.
-                let skill = self.turn.skills().get(&approval.skill).cloned();
-                match &verdict {
-                    Verdict::Edit { arguments } => drop(skill?.schema().check(arguments.clone())?),
-                    Verdict::Deny { .. } => {}
-                    _ => drop(skill?),
-                }
-                Some(Event::ApprovalAnswered { call, verdict })
-            }
-            Start::Answer(call, answer) => {
-                let open = view.pending_call(call).and_then(PendingCall::open_question);
-                // The logged question's options are scrubbed.
-                let mut as_logged = answer.clone();
-                let secrets = self.turn.secrets();
-                as_logged.chosen.iter_mut().for_each(|choice| secrets.scrub(choice));
-                open.ok_or_else(|| not_waiting(call, "an answer"))?.check(&as_logged)?;
-                Some(Event::QuestionAnswered { call, answer })
-            }
-            _ => None,
-        };
-        Ok([Event::TurnResumed].into_iter().chain(input).collect())
+        let limit = self.session.agent().settings().session_permissions;
+        let limit = limit.filter(|limit| *limit != self.turn.view().permissions());
+        let mut events = Vec::from_iter(limit.map(|limit| Event::Permissions { limit }));
+        events.extend(prompt);
+        events.extend(start.into_events(&self.session, &self.turn)?);
+        self.turn.append_together(events).await
     }
 
     async fn fail(&self, error: &Error) -> Result<()> {
-        self.session.0.inbox.lock().running = None;
+        let inbox = self.session.inbox();
+        inbox.close().await;
         // Steering that was stored just as the turn was cancelled is still in the inbox.
         for record in self.turn.journal().settle().await? {
-            let is_stored = |message: &mut Input| {
-                self.turn.scrubbed(Event::User(message.clone())) == record.event
-            };
-            self.session.0.inbox.lock().messages.pop_front_if(is_stored);
+            let first = inbox.first().map(|message| self.turn.scrubbed(Event::User(message)));
+            if first.as_ref() == Some(&record.event) {
+                inbox.remove_first();
+            }
         }
+        self.log_dropped_requests().await?;
         self.take_steering().await?;
         self.end_with(error).await
     }
@@ -275,25 +204,27 @@ impl Driver {
     async fn end_with(&self, error: &Error) -> Result<()> {
         let unfinished = Error::new(Code::Cancelled, "the turn ended before this call finished");
         self.turn.abandon_calls(&unfinished).await?;
-        self.turn.log(Event::TurnFailed { error: error.clone() }).await
+        self.turn.append(Event::TurnFailed { error: error.clone() }).await
     }
 
     /// A message leaves the inbox only once it is in the log.
     async fn take_steering(&self) -> Result<()> {
-        let inbox = &self.session.0.inbox;
-        while let Some(message) = { inbox.lock().messages.front().cloned() } {
-            self.turn.log(Event::User(message)).await?;
-            inbox.lock().messages.pop_front();
+        let inbox = self.session.inbox();
+        while let Some(message) = inbox.first() {
+            self.turn.append(Event::User(message)).await?;
+            inbox.remove_first();
         }
         Ok(())
     }
 
-    /// Stops taking steering, unless a message has just come.
-    fn close_inbox(&self) -> bool {
-        let mut inbox = self.session.0.inbox.lock();
-        let empty = inbox.messages.is_empty();
-        inbox.running.take_if(|_| empty);
-        empty
+    /// Logs the requests that were dropped in this turn, or with the one before.
+    async fn log_dropped_requests(&self) -> Result<()> {
+        let mut events = std::mem::take(&mut *self.session.unlogged().lock());
+        events.extend(self.turn.take_unlogged());
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.turn.append_together(events).await
     }
 
     /// The model's last word if it has had it, and whether it was told to conclude.
@@ -315,24 +246,26 @@ impl Driver {
             concluded_by,
             steps: turn.steps,
             usage: turn.usage,
+            usage_by_model: turn.usage_by_model,
             waiting: asked.cloned().collect(),
         }
     }
 }
 
 fn not_run(concluded: bool) -> Error {
-    match concluded {
-        true => Error::new(Code::BudgetExceeded, "not run: the turn had to end"),
-        false => Error::new(Code::PermissionDenied, "not run: the reply was stopped by a refusal"),
+    if concluded {
+        Error::new(Code::BudgetExceeded, "not run: the turn had to end")
+    } else {
+        Error::new(Code::PermissionDenied, "not run: the reply was stopped by a refusal")
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        let cancel = self.turn.cancellation();
-        cancel.cancel();
-        // The next turn may already have the lease, and its own token here.
-        self.session.0.inbox.lock().running.take_if(|running| running.is_cancelled());
+        self.registrations.clear();
+        self.turn.cancellation().cancel();
+        self.session.inbox().close_if_cancelled();
+        self.session.unlogged().lock().extend(self.turn.take_unlogged());
         self.turn.journal().abandon();
     }
 }

@@ -1,153 +1,235 @@
-use std::{collections::VecDeque, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use serde_json::Value;
 
 use super::{
-    Agent, Sending,
-    run::{Driver, Start},
+    Agent, TurnBuilder, directory,
+    inbox::Inbox,
+    mail::{self, Letter},
+    run::Driver,
+    start::Action,
 };
 use crate::{
+    engine::{Turn, TurnConfig},
     error::{Code, Error, Result},
-    hook::Turn,
     human::{Answer, Verdict},
-    message::{Handle, Input},
-    session::{Compacted, Log, Record, Transcript, View},
-    skill::Context,
-    state::{SessionId, SessionKey, State},
+    message::{Block, Handle, Input},
+    session::{Compacted, Event, Log, Record, Transcript, View},
+    state::{Permissions, SessionId, SessionKey, State},
     telemetry::Report,
 };
 
-/// One conversation. It runs one turn at a time; a clone can steer or cancel that turn.
+/// One conversation. It runs one turn at a time, which any handle on it can steer or cancel.
+///
+/// ```
+/// use autoclaw_core::prelude::*;
+///
+/// async fn go_on(agent: &Agent) -> Result<String> {
+///     let session = agent.open("ticket-4711");
+///     Ok(session.send("Where were we?").await?.answer()?.into())
+/// }
+/// ```
 #[derive(Clone)]
-pub struct Session(pub(super) Arc<Shared>);
-
-pub(super) struct Shared {
-    pub(super) agent: Agent,
-    pub(super) log: Arc<Log>,
-    pub(super) inbox: Mutex<Inbox>,
+pub struct Session {
+    shared: Arc<Shared>,
 }
 
-#[derive(Default)]
-pub(super) struct Inbox {
-    /// Steering messages that are not yet in the log.
-    pub(super) messages: VecDeque<Input>,
-    /// Cancels the turn that will read them.
-    pub(super) running: Option<CancellationToken>,
+struct Shared {
+    agent: Agent,
+    log: Arc<Log>,
+    caller: Option<Caller>,
+    inbox: Arc<Inbox>,
+    /// What a dropped turn could not wait to log. The next one does.
+    unlogged: Mutex<Vec<Event>>,
+}
+
+/// The call that a delegate's session works for.
+pub(super) struct Caller {
+    pub(super) session: SessionId,
+    /// How many calls lie between that session and the one that the application opened.
+    pub(super) depth: usize,
+    pub(super) context: Option<Arc<Value>>,
 }
 
 impl Session {
-    pub(super) fn new(agent: Agent, key: SessionKey) -> Self {
-        let log = Arc::new(Log::new(agent.0.settings.store.clone(), key));
-        Self(Arc::new(Shared { agent, log, inbox: Mutex::default() }))
+    pub(super) fn new(agent: Agent, id: SessionId, caller: Option<Caller>) -> Self {
+        let key = SessionKey::new(agent.tenant(), id);
+        let log = Log::new(agent.settings().store.clone(), key, agent.built.empty_view.clone());
+        let shared = Shared {
+            agent,
+            log: Arc::new(log),
+            caller,
+            inbox: Arc::default(),
+            unlogged: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared) }
     }
 
-    /// The session whose turn is running the skill which was given `cx`.
-    pub fn of<D>(cx: &Context<D>) -> Option<Self> {
-        Turn::of(cx)?.owner().clone().downcast().ok().map(Self)
+    pub(super) fn log(&self) -> &Arc<Log> {
+        &self.shared.log
+    }
+
+    pub(super) fn caller(&self) -> Option<&Caller> {
+        self.shared.caller.as_ref()
+    }
+
+    pub(super) fn inbox(&self) -> &Arc<Inbox> {
+        &self.shared.inbox
+    }
+
+    pub(super) fn unlogged(&self) -> &Mutex<Vec<Event>> {
+        &self.shared.unlogged
     }
 
     /// The session's id.
     pub fn id(&self) -> &SessionId {
-        &self.0.log.key.id
+        &self.log().key.id
     }
 
     /// The agent that runs it.
     pub fn agent(&self) -> &Agent {
-        &self.0.agent
+        &self.shared.agent
     }
 
     /// Starts a turn with a message. Await it, stream it, or ask it for a typed answer.
     ///
     /// A turn that was left unfinished is closed first, and its open calls get results.
-    pub fn send(&self, message: impl Into<Input>) -> Sending {
-        Sending::new(self.clone(), Start::Message(message.into()))
+    pub fn send(&self, message: impl Into<Input>) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Message(message.into()))
     }
 
     /// As [`send`](Self::send), but an unfinished turn is left alone and gives
     /// `ERROR_SESSION_BUSY`.
-    pub fn send_if_idle(&self, message: impl Into<Input>) -> Sending {
-        Sending::new(self.clone(), Start::IfIdle(message.into()))
+    pub fn send_if_idle(&self, message: impl Into<Input>) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::IfIdle(message.into()))
     }
 
     /// Goes on with a turn that is waiting, was interrupted or has failed.
     ///
     /// Read-only and idempotent calls that were open run again. Any other that had started gets
     /// `ERROR_OUTCOME_UNKNOWN`.
-    pub fn resume(&self) -> Sending {
-        Sending::new(self.clone(), Start::Resume)
+    pub fn resume(&self) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Resume)
     }
 
     /// Logs a person's decision on a call in [`Reply::waiting`](super::Reply::waiting), and
     /// resumes.
-    pub fn decide(&self, call: Handle, verdict: Verdict) -> Sending {
-        Sending::new(self.clone(), Start::Decision(call, verdict))
+    pub fn decide(&self, call: Handle, verdict: Verdict) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Decision(call, verdict))
     }
 
     /// Logs a person's answer to the question of a waiting call, and resumes.
-    pub fn respond(&self, call: Handle, answer: Answer) -> Sending {
-        Sending::new(self.clone(), Start::Answer(call, answer))
+    pub fn respond(&self, call: Handle, answer: Answer) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Answer(call, answer))
     }
 
-    /// Adds a message to the running turn. The model sees it at its next step.
+    /// Adds a message to the turn that the session runs in this process. The model sees it at its
+    /// next step.
     ///
-    /// Returns `false` if this session and its clones run no turn. The message is then not kept, so
-    /// [`send`](Self::send) it instead.
+    /// Returns `false` if there is none. The message is then not kept, so [`send`](Self::send) it
+    /// instead. With several workers, use [`steer_anywhere`](Self::steer_anywhere).
     #[must_use = "if no turn is running, the message has to be sent"]
     pub fn steer(&self, message: impl Into<Input>) -> bool {
-        let (mut inbox, message) = (self.0.inbox.lock(), message.into());
-        let running = inbox.running.is_some();
-        if running && !message.is_blank() {
-            inbox.messages.push_back(message);
-        }
-        running
+        self.tell_here(&Letter::Steer(message.into()))
     }
 
-    /// Cancels the running turn, which fails with `ERROR_CANCELLED`. The session stays usable.
+    /// Cancels the turn that the session runs in this process, which fails with `ERROR_CANCELLED`.
+    /// The session stays usable.
     ///
-    /// Returns `false` if no turn is running, as when one has been spawned but has not yet started.
+    /// Returns `false` if there is none, as when one has been spawned but has not yet started. With
+    /// several workers, use [`cancel_anywhere`](Self::cancel_anywhere).
     pub fn cancel(&self) -> bool {
-        self.0.inbox.lock().running.as_ref().map(CancellationToken::cancel).is_some()
+        self.tell_here(&Letter::Cancel)
+    }
+
+    /// As [`steer`](Self::steer), on whichever worker runs the turn.
+    ///
+    /// Another worker is reached through the store, within half a second. If that worker has died,
+    /// this returns `false` after five.
+    pub async fn steer_anywhere(&self, message: impl Into<Input>) -> Result<bool> {
+        let mut message = message.into();
+        // The letter may lie in the store for a moment.
+        for text in message.content.blocks_mut().iter_mut().filter_map(Block::text_mut) {
+            self.agent().secrets().scrub(text);
+        }
+        let letter = Letter::Steer(message);
+        Ok(self.tell_here(&letter) || mail::send(self.log(), &letter).await?)
+    }
+
+    /// As [`cancel`](Self::cancel), on whichever worker runs the turn. It takes as long as
+    /// [`steer_anywhere`](Self::steer_anywhere).
+    pub async fn cancel_anywhere(&self) -> Result<bool> {
+        Ok(self.cancel() || mail::send(self.log(), &Letter::Cancel).await?)
+    }
+
+    fn tell_here(&self, letter: &Letter) -> bool {
+        let inbox = directory::find(&self.log().store, &self.log().key);
+        inbox.is_some_and(|inbox| letter.put_in(&inbox))
     }
 
     /// Summarizes the history now. `None` if that would not make it smaller.
     pub async fn compact(&self) -> Result<Option<Compacted>> {
-        let Some(compaction) = &self.0.agent.0.settings.compaction else {
+        let Some(compaction) = &self.agent().settings().compaction else {
             return Err(Error::config("compaction is turned off for this agent"));
         };
-        let driver = Driver::open(self, None, None).await?;
-        let has_open_calls = driver.turn().view().pending_calls().next().is_some();
-        let compacted = match has_open_calls {
-            true => Err(Error::new(Code::SessionBusy, "the session has calls that are still open")),
-            false => compaction.on_demand(driver.turn()).boxed().await,
-        };
-        driver.close().await;
-        compacted
+        self.between_turns(|turn| async move {
+            if turn.view().pending_calls().next().is_some() {
+                let message = "the session has calls that are still open";
+                return Err(Error::new(Code::SessionBusy, message));
+            }
+            compaction.on_demand(&turn).boxed().await
+        })
+        .await
     }
 
     /// Logs the writes that `write` makes to the state. No turn may be running.
     pub async fn write_state(&self, write: impl FnOnce(&State) -> Result<()>) -> Result<()> {
-        let driver = Driver::open(self, None, None).await?;
-        let written = driver.turn().write_state(write).await;
+        self.between_turns(|turn| async move { turn.write_state(write).await }).await
+    }
+
+    /// Limits what the session's calls may do from now on, whichever agent runs them. No turn may be
+    /// running.
+    ///
+    /// The limit is in the log, so it outlasts a restart, and no skill or middleware can lift it. An
+    /// agent's own [permissions](super::AgentBuilder::permissions) still apply, and
+    /// [`Permissions::Full`] leaves only those.
+    pub async fn set_permissions(&self, limit: Permissions) -> Result<()> {
+        self.between_turns(|turn| async move {
+            if turn.view().permissions() == limit {
+                return Ok(());
+            }
+            turn.append(Event::Permissions { limit }).await
+        })
+        .await
+    }
+
+    /// Does `work` under the session's lease.
+    pub(crate) async fn between_turns<T, F>(&self, work: impl FnOnce(Turn) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let driver = Driver::open(self, TurnConfig::default()).await?;
+        let result = work(driver.turn().clone()).await;
         driver.close().await;
-        written
+        result
     }
 
     /// The session as the store has it now: its history, state, token use and open calls.
     pub async fn view(&self) -> Result<Arc<View>> {
-        self.0.log.latest().await
+        self.log().latest().await
     }
 
     /// The whole log. Its attachments are references, which the agent's archive can
     /// [`load`](crate::session::Archive::load).
     pub async fn records(&self) -> Result<Vec<Arc<Record>>> {
-        self.0.log.records().await
+        self.log().records().await
     }
 
     /// The session's timings, token use and cache behaviour.
     pub async fn report(&self) -> Result<Report> {
-        let (mut pages, mut report) = (self.0.log.pages(0), Report::default());
+        let (mut pages, mut report) = (self.log().pages(0), Report::default());
         while let Some(page) = pages.next().await? {
             page.iter().try_for_each(|record| report.push(record))?;
         }
@@ -158,7 +240,7 @@ impl Session {
     pub async fn transcript(&self) -> Result<Transcript> {
         let agent = self.agent();
         let mut transcript = agent.archive().transcript_of(&self.records().await?).await?;
-        transcript.header.policy = agent.0.settings.policy()?;
+        transcript.header.policy = agent.settings().policy()?;
         transcript.scrubbed(agent.secrets())
     }
 
@@ -170,14 +252,14 @@ impl Session {
 
     /// Removes the session from the store. No turn may be running.
     pub async fn delete(&self) -> Result<()> {
-        self.agent().archive().remove(&self.0.log.key.checked()?).await?;
-        self.0.log.forget();
+        self.agent().archive().remove(&self.log().key.checked()?).await?;
+        self.log().forget();
         Ok(())
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Session").field(&self.0.log.key).finish()
+        f.debug_tuple("Session").field(&self.log().key).finish()
     }
 }

@@ -60,10 +60,13 @@ impl Policy {
             return Ok(());
         }
         let Self { high, low, tail, .. } = self;
-        Err(Error::config(format!(
-            "compaction needs 0 <= tail <= low < high <= 1, not tail {tail}, low {low} and high \
+        Err(Error::new(
+            Code::Config,
+            format!(
+                "compaction needs 0 <= tail <= low < high <= 1, not tail {tail}, low {low} and high \
              {high}"
-        )))
+            ),
+        ))
     }
 }
 

@@ -8,6 +8,7 @@ mod digest;
 mod engine;
 mod limits;
 mod meter;
+mod outage;
 mod prune;
 mod recall;
 mod render;
@@ -18,9 +19,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-#[doc(hidden)]
-pub use self::summarizer::declines;
-use self::{engine::Engine, meter::Counter};
+use self::{engine::Engine, meter::Counter, outage::Outage};
 pub use self::{
     limits::{Limits, Policy},
     meter::Estimator,
@@ -28,8 +27,8 @@ pub use self::{
 };
 use crate::{
     error::{Code, Result},
-    hook::{Middleware, ModelCall, NextRequest, Turn},
-    message::{Response, Route},
+    hook::{Folds, Middleware, ModelCall, NextCall, NextRequest, SkillCall, Turn},
+    message::{Output, Response, Route},
     session::{Compacted, View},
     skill::Skills,
 };
@@ -110,9 +109,9 @@ impl Compaction {
         self.policies.models.values().chain([&self.policies.usual]).try_for_each(Policy::check)
     }
 
-    /// The `recall` skill.
+    /// The `recall` skill, which this middleware serves.
     pub(crate) fn skills(&self) -> Skills {
-        Skills::new().skill_with::<recall::Recall, _>(self.clone())
+        Skills::new().skill::<recall::Recall>()
     }
 
     /// Summarizes now. `None` if that would not make the history smaller.
@@ -124,6 +123,26 @@ impl Compaction {
 
 #[async_trait]
 impl Middleware for Compaction {
+    fn folds(&self, folds: &mut Folds) {
+        folds.add::<Outage>();
+    }
+
+    async fn around_call(
+        &self,
+        turn: &Turn,
+        mut call: SkillCall,
+        next: NextCall<'_>,
+    ) -> Result<Output> {
+        if call.name() == recall::NAME {
+            let turn = turn.clone();
+            let settings = self.clone();
+            call.set_handler(move |arguments, _| {
+                recall::serve(arguments, turn.clone(), settings.clone())
+            });
+        }
+        next.run(call).await
+    }
+
     async fn around_request(
         &self,
         turn: &Turn,

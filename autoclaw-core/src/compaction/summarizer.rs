@@ -106,7 +106,7 @@ impl SummaryJob<'_> {
 
 /// Whether a reply opens by declining. Small models do that in plain text, and the apology would
 /// then stand for the whole history.
-pub fn declines(reply: &str) -> bool {
+fn declines(reply: &str) -> bool {
     const OPENINGS: [&str; 8] = [
         "sorry",
         "i'm sorry",

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Claim, Finding, Goal, KEY, Standing, Status};
+use super::{Claim, Finding, Goal, GoalProgress, KEY, Status};
 use crate::{
     error::Result,
     skill::{Context, Definition, DynSkill, Execute, Skill},
@@ -43,36 +43,36 @@ impl Execute<Goal> for GoalClaim {
     type Output = Value;
 
     async fn execute(self, cx: &Context<Goal>) -> Result<Value> {
-        let (goal, standing) = (cx.deps(), cx.state().get::<Standing>(KEY)?);
-        let mut standing = Standing {
+        let (goal, progress) = (cx.deps(), cx.state().get::<GoalProgress>(KEY)?);
+        let mut progress = GoalProgress {
             summary: self.summary,
             findings: Vec::new(),
-            ..standing.unwrap_or_default()
+            ..progress.unwrap_or_default()
         };
         if self.status == Claimed::Blocked {
-            standing.status = Status::Blocked;
-            return cx.state().set(KEY, &standing).map(|()| json!("Noted."));
+            progress.status = Status::Blocked;
+            return cx.state().set(KEY, &progress).map(|()| json!("Noted."));
         }
         let mut checks = Vec::new();
         for index in 0..goal.checks.len() {
             let criterion = &goal.checks[index].0;
             cx.progress(format!("checking: {criterion}"));
             let unchecked = |error| Finding::fail(format!("The check could not be made: {error}"));
-            let finding = match verify(goal, index, &standing.summary, cx).await {
+            let finding = match verify(goal, index, &progress.summary, cx).await {
                 Err(waiting) if waiting == crate::skill::unanswered() => return Err(waiting),
                 found => found.unwrap_or_else(unchecked),
             };
             checks.push(
                 json!({"check": criterion, "passed": finding.passed, "evidence": finding.evidence}),
             );
-            standing.findings.push(finding);
+            progress.findings.push(finding);
         }
-        let accepted = standing.findings.iter().all(|finding| finding.passed);
+        let accepted = progress.findings.iter().all(|finding| finding.passed);
         match accepted {
-            true => standing.status = Status::Complete,
-            false => standing.rejections += 1,
+            true => progress.status = Status::Complete,
+            false => progress.rejections += 1,
         }
-        cx.state().set(KEY, &standing)?;
+        cx.state().set(KEY, &progress)?;
         cx.state().set(super::pursuit::UNMARKED, &true)?;
         Ok(json!({"accepted": accepted, "checks": checks}))
     }

@@ -25,7 +25,7 @@ use crate::{
     session::{Event, Outcome},
 };
 
-/// The key of the session's state under which [`Standing`] is kept.
+/// The key of the session's state under which [`GoalProgress`] is kept.
 const KEY: &str = "autoclaw:goal";
 
 /// An objective and its acceptance checks. Add it to an agent with `extend`, then
@@ -42,7 +42,7 @@ pub struct Goal {
 /// How far a session has got with its goal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Standing {
+pub struct GoalProgress {
     /// What is to be achieved.
     pub objective: String,
     /// What has to hold.
@@ -75,17 +75,17 @@ pub enum Status {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use = "the goal may not be complete"]
-pub struct Pursued {
+pub struct GoalReport {
     /// The goal.
-    pub standing: Standing,
+    pub progress: GoalProgress,
     /// The turn, or `None` if the goal was complete already.
     pub reply: Option<Reply>,
 }
 
-impl Pursued {
+impl GoalReport {
     /// The model's account if the goal is complete, and a coded error if it is not.
     pub fn completed(&self) -> Result<&str> {
-        let Standing { status, summary, .. } = &self.standing;
+        let GoalProgress { status, summary, .. } = &self.progress;
         match (status, &self.reply) {
             (Status::Complete, _) => Ok(summary),
             (Status::Open, Some(reply)) if reply.outcome != Outcome::Answered => reply.answer(),
@@ -141,7 +141,7 @@ impl Goal {
     ///
     /// An unfinished turn is resumed. After a goal was blocked or ran out of budget, it starts a
     /// new one.
-    pub async fn pursue(&self, session: &Session) -> Result<Pursued> {
+    pub async fn pursue(&self, session: &Session) -> Result<GoalReport> {
         let another = || {
             Error::config("the session's agent does not have this goal")
                 .with_hint("Build it with `.extend(goal.clone())`.")
@@ -150,18 +150,18 @@ impl Goal {
             return Err(another());
         }
         let own = async || {
-            Ok::<_, Error>(Self::standing(session).await?.filter(|standing| self.is(standing)))
+            Ok::<_, Error>(Self::progress(session).await?.filter(|progress| self.is(progress)))
         };
         let reply = match own().await? {
             Some(_) if session.view().await?.is_resumable() => Some(session.resume().await?),
-            Some(standing) if standing.status == Status::Complete => None,
+            Some(progress) if progress.status == Status::Complete => None,
             _ => Some(session.send(&self.objective).await?),
         };
-        Ok(Pursued { standing: own().await?.ok_or_else(another)?, reply })
+        Ok(GoalReport { progress: own().await?.ok_or_else(another)?, reply })
     }
 
     /// Where the goal of `session` stands, if it has one.
-    pub async fn standing(session: &Session) -> Result<Option<Standing>> {
+    pub async fn progress(session: &Session) -> Result<Option<GoalProgress>> {
         session.view().await?.state().get(KEY)
     }
 
@@ -179,14 +179,14 @@ impl Goal {
         Ok(checkpoints)
     }
 
-    fn opening(&self) -> Standing {
+    fn opening(&self) -> GoalProgress {
         let checks = self.checks.iter().map(|(criterion, _)| criterion.clone()).collect();
-        Standing { objective: self.objective.clone(), checks, ..Standing::default() }
+        GoalProgress { objective: self.objective.clone(), checks, ..GoalProgress::default() }
     }
 
-    fn is(&self, standing: &Standing) -> bool {
-        standing.objective == self.objective
-            && standing.checks.iter().eq(self.checks.iter().map(|check| &check.0))
+    fn is(&self, progress: &GoalProgress) -> bool {
+        progress.objective == self.objective
+            && progress.checks.iter().eq(self.checks.iter().map(|check| &check.0))
     }
 }
 

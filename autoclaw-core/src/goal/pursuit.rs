@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::{Goal, KEY, Standing, Status, claim::NAME};
+use super::{Goal, GoalProgress, KEY, Status, claim::NAME};
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, NextCall, SkillCall, StepDecision, StopDecision, Turn},
-    message::{Note, Output},
-    session::{Ending, Outcome},
+    message::{Input, Note, Output},
+    session::{Ending, Origin, Outcome},
 };
 
 pub(super) const CHECKPOINT: &str = "checkpoint";
@@ -17,16 +17,13 @@ pub(super) const UNMARKED: &str = "autoclaw:unmarked claim";
 pub(super) struct Pursuit(pub(super) Goal);
 
 impl Pursuit {
-    fn standing(&self, turn: &Turn) -> Result<Option<Standing>> {
-        Ok(turn.view().state().get(KEY)?.filter(|standing| self.0.is(standing)))
+    fn progress(&self, turn: &Turn) -> Result<Option<GoalProgress>> {
+        Ok(turn.view().state().get(KEY)?.filter(|progress| self.0.is(progress)))
     }
 
     /// Whether this turn is a pursuit of the goal, rather than a chat or the news of a job.
     fn is_on(&self, turn: &Turn) -> bool {
-        let view = turn.view();
-        view.turn()
-            .and_then(|turn| turn.requests.first())
-            .is_some_and(|(_, text)| **text == self.0.objective)
+        turn.view().origin() == Some(&Origin::Goal)
     }
 
     async fn begin(&self, turn: &Turn) -> Result<StepDecision> {
@@ -45,8 +42,8 @@ impl Pursuit {
         Ok(StepDecision::Add(vec![Note::stock("goal", text)]))
     }
 
-    async fn mark(turn: &Turn, standing: &Standing) -> Result<()> {
-        let checks = standing.checks.iter().zip(&standing.findings);
+    async fn mark(turn: &Turn, progress: &GoalProgress) -> Result<()> {
+        let checks = progress.checks.iter().zip(&progress.findings);
         let passed: Vec<_> =
             checks.filter(|(_, finding)| finding.passed).map(|(check, _)| check).collect();
         turn.write_state(|state| state.set(UNMARKED, &())).await?;
@@ -56,20 +53,25 @@ impl Pursuit {
 
 #[async_trait]
 impl Middleware for Pursuit {
+    /// A golden test, or an application that streams the pursuit, sends the objective itself.
+    fn origin(&self, message: &Input) -> Option<Origin> {
+        (message.text() == self.0.objective).then_some(Origin::Goal)
+    }
+
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
         if !self.is_on(turn) {
             return Ok(StepDecision::Proceed);
         }
         let has_begun = turn.view().turn().is_some_and(|turn| turn.steps > 0);
-        let Some(standing) = self.standing(turn)?.filter(|_| has_begun) else {
+        let Some(progress) = self.progress(turn)?.filter(|_| has_begun) else {
             return self.begin(turn).await;
         };
         if turn.view().values().contains_key(UNMARKED) {
-            Self::mark(turn, &standing).await?;
+            Self::mark(turn, &progress).await?;
         }
         let rounds =
-            standing.rejections + turn.view().turn().map_or(0, |turn| turn.notes("goal_open"));
-        let (kind, text, outcome) = match standing.status {
+            progress.rejections + turn.view().turn().map_or(0, |turn| turn.notes("goal_open"));
+        let (kind, text, outcome) = match progress.status {
             Status::Complete => (
                 "goal_complete",
                 "The goal is verified. Give your final answer.",
@@ -95,7 +97,7 @@ impl Middleware for Pursuit {
         next: NextCall<'_>,
     ) -> Result<Output> {
         let is_settled =
-            self.standing(turn)?.is_some_and(|standing| standing.status != Status::Open);
+            self.progress(turn)?.is_some_and(|progress| progress.status != Status::Open);
         match (call.name() == NAME, self.is_on(turn)) {
             (true, false) => {
                 Err(Error::new(Code::PermissionDenied, "no goal is being pursued in this turn"))
@@ -110,7 +112,7 @@ impl Middleware for Pursuit {
     }
 
     async fn before_stop(&self, turn: &Turn, ending: &Ending) -> Result<StopDecision> {
-        let is_open = self.standing(turn)?.is_some_and(|standing| standing.status == Status::Open);
+        let is_open = self.progress(turn)?.is_some_and(|progress| progress.status == Status::Open);
         if !is_open || !self.is_on(turn) || ending.outcome == Outcome::Refused {
             return Ok(StopDecision::Stop);
         }

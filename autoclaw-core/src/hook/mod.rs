@@ -2,35 +2,39 @@
 //!
 #![cfg_attr(doc, doc = include_str!("../../docs/hooks.md"))]
 
-mod call;
-mod interview;
-mod observer;
-mod offer;
-mod pipeline;
-mod request;
-pub(crate) mod spans;
-mod turn;
+mod closures;
 
 use async_trait::async_trait;
 
-pub use call::{NextCall, SkillCall};
-pub(crate) use observer::Observer;
-pub use request::{ModelCall, NextRequest};
-pub use turn::Turn;
-pub(crate) use turn::{Equipment, Feed, Live};
-
+pub use self::closures::{
+    OwnedNextCall, OwnedNextRequest, around_call, around_request, before_step, before_stop,
+};
+pub use crate::{
+    engine::{ModelCall, NextCall, NextRequest, SkillCall, Turn},
+    session::{Fold, Folds},
+};
 use crate::{
     error::{Error, Result},
-    message::{Note, Output, Response},
-    session::{Ending, Outcome},
+    message::{Input, Note, Output, Response},
+    session::{Ending, Origin, Outcome},
 };
 
 /// Policy for an agent's turns. Every method has a default that changes nothing.
 ///
 /// One value serves all of an agent's sessions at once. Whatever it has to remember about one
-/// belongs in that session's log, where it also survives a restart.
+/// belongs in that session's log, where it also survives a restart. A [`Fold`] reads it from there.
+///
+/// For a single hook, a closure will do: see [`around_call`] and its kin.
 #[async_trait]
 pub trait Middleware: Send + Sync + 'static {
+    /// Adds the folds that this middleware reads with [`Turn::fold`]. It runs when an agent is built.
+    fn folds(&self, _folds: &mut Folds) {}
+
+    /// Claims a turn whose sender gave it no origin. The first middleware to claim it decides.
+    fn origin(&self, _message: &Input) -> Option<Origin> {
+        None
+    }
+
     /// Runs before each step. Notes that earlier middleware added are already in the log.
     async fn before_step(&self, _turn: &Turn) -> Result<StepDecision> {
         Ok(StepDecision::Proceed)

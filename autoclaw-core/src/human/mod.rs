@@ -80,6 +80,18 @@ pub struct Approval {
     pub by_skill: bool,
 }
 
+impl Approval {
+    /// A request to approve `call`. `reason` completes "You are asked because …".
+    pub fn new(
+        call: Handle,
+        skill: impl Into<String>,
+        arguments: Value,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self { call, skill: skill.into(), arguments, reason: reason.into(), by_skill: false }
+    }
+}
+
 impl fmt::Display for Approval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { skill, arguments, reason, .. } = self;

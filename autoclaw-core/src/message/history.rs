@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Block, Bulk, Content, Input, Part, ToolResult};
+use super::{Blob, Block, Content, ContentSize, Input, Part, ToolResult};
 
 /// One message of a conversation, as a model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ struct Shared {
     handle: Handle,
     message: Message,
     #[serde(skip)]
-    bulk: OnceLock<Bulk>,
+    size: OnceLock<ContentSize>,
     /// The same entry with the bytes of its attachments, once a request has needed them.
     #[serde(skip)]
     loaded: OnceLock<Entry>,
@@ -116,7 +116,7 @@ impl Entry {
         Self(Arc::new(Shared {
             handle,
             message,
-            bulk: OnceLock::new(),
+            size: OnceLock::new(),
             loaded: OnceLock::new(),
             memos: OnceLock::new(),
         }))
@@ -152,8 +152,8 @@ impl Entry {
     }
 
     /// How much the message holds.
-    pub(crate) fn bulk(&self) -> Bulk {
-        *self.0.bulk.get_or_init(|| Bulk::of_message(self.message()))
+    pub(crate) fn size(&self) -> ContentSize {
+        *self.0.size.get_or_init(|| ContentSize::of_message(self.message()))
     }
 
     /// What `make` gives for this message, computed once for each `key` and type.

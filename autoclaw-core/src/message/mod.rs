@@ -1,10 +1,11 @@
 //! What models, skills and sessions say to each other.
+//!
+#![cfg_attr(all(doc, feature = "pdf"), doc = include_str!("../../docs/attachments.md"))]
 
 mod blob;
 mod collect;
 mod content;
 mod document;
-mod gauge;
 mod history;
 mod image;
 mod input;
@@ -13,9 +14,10 @@ mod note;
 pub(crate) mod numbers;
 mod output;
 mod printable;
+mod rates;
 mod response;
 pub(crate) mod schema;
-pub(crate) mod text;
+pub mod text;
 mod tool;
 mod units;
 mod usage;
@@ -24,7 +26,6 @@ pub use blob::{Blob, BlobId};
 pub use bytes::Bytes;
 pub use content::{Block, Content};
 pub use document::Document;
-pub(crate) use gauge::{Bulk, Gauge};
 pub use history::{Entry, Handle, History, Message};
 pub use image::Image;
 pub use input::Input;
@@ -32,6 +33,7 @@ pub use note::Note;
 pub use numbers::parse_json;
 pub use output::Output;
 pub use printable::{is_invisible, printable, visible};
+pub(crate) use rates::{ContentSize, TokenRates};
 pub use response::{Finish, Part, Reasoning, Response, Seal};
 pub use tool::{Prompt, Route, ToolCall, ToolKind, ToolMode, ToolResult, ToolSpec};
 pub use usage::{Cost, Usage, UsageByModel};

@@ -1,20 +1,20 @@
-//! Shortening text at character boundaries, and finding near misses.
+//! Shortening text at character boundaries, as middleware does before it shows a model a part.
 
 use std::borrow::Cow;
 
 /// The longest start of `text` within `bytes`.
-pub(crate) fn head(text: &str, bytes: usize) -> &str {
+pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
 /// The longest end of `text` within `bytes`.
-pub(crate) fn tail(text: &str, bytes: usize) -> &str {
+pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
 /// `text`, ending in an ellipsis if it is longer than `bytes`. By that mark, scrubbing finds the
 /// start of a secret that was cut.
-pub(crate) fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
+pub fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes)).into() }
 }
 

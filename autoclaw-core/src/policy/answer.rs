@@ -1,12 +1,11 @@
 use async_trait::async_trait;
-use serde_json::Value;
 
 use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, StopDecision, Turn},
     message::Note,
     session::{Ending, Outcome},
-    skill::{Schema, Trust},
+    skill::Schema,
 };
 
 const EMPTY: &str = "empty_reply";
@@ -35,8 +34,8 @@ impl Middleware for AnswerCheck {
         let Some(source) = &so_far.answer else { return Ok(StopDecision::Stop) };
         // After a restart only the schema in the log is known, and not the Rust type.
         let schema = turn.answer_schema().map_or_else(|| Schema::new((**source).clone()), Ok)?;
-        match read_answer(&schema, &ending.text).and_then(|value| schema.parses(&value)) {
-            Ok(()) => Ok(StopDecision::Stop),
+        match schema.read_answer(&ending.text) {
+            Ok(_) => Ok(StopDecision::Stop),
             Err(faults) if so_far.notes(INVALID) >= CORRECTIONS => Err(faults),
             Err(faults) => {
                 let text =
@@ -45,15 +44,4 @@ impl Middleware for AnswerCheck {
             }
         }
     }
-}
-
-/// The value in a typed answer, mended and validated like arguments.
-pub(crate) fn read_answer(schema: &Schema, text: &str) -> Result<Value> {
-    let read = schema.read(text, None, Trust::Exact).or_else(|faults| {
-        // Asked for a string or a variant's name, a model often leaves the quotes off.
-        let bare = schema.takes_text().then(|| schema.check(text.trim().into()).ok());
-        bare.flatten().ok_or(faults)
-    });
-    read.map(|checked| checked.value)
-        .map_err(|faults| faults.context("the answer does not fit its schema"))
 }

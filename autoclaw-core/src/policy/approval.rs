@@ -1,14 +1,18 @@
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, UNIX_EPOCH},
+};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::placeholders;
 use crate::{
     error::{Code, Error, Result},
-    hook::{Middleware, NextCall, SkillCall, Turn},
+    hook::{Fold, Folds, Middleware, NextCall, SkillCall, Turn},
     human::{Approval, Verdict},
     message::{Handle, Output},
-    session::Event,
+    session::{Event, Record},
     skill::Permissions,
 };
 
@@ -38,8 +42,42 @@ impl Approvals {
     }
 }
 
+/// What a person has allowed for the whole session: pairs of a skill and a reason for asking.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Allowances {
+    granted: BTreeSet<(String, String)>,
+    asked: BTreeMap<Handle, (String, String)>,
+}
+
+fn subject(approval: &Approval) -> (String, String) {
+    (approval.skill.clone(), approval.reason.clone())
+}
+
+impl Fold for Allowances {
+    const NAME: &str = "autoclaw/allowances 1";
+
+    fn apply(&mut self, record: &Record) {
+        match &record.event {
+            Event::ApprovalAsked(approval) => {
+                self.asked.insert(approval.call, subject(approval));
+            }
+            Event::ApprovalAnswered { call, verdict: Verdict::AllowForSession, .. } => {
+                self.granted.extend(self.asked.remove(call));
+            }
+            Event::Result(result) => {
+                self.asked.remove(&result.call);
+            }
+            _ => {}
+        }
+    }
+}
+
 #[async_trait]
 impl Middleware for Approvals {
+    fn folds(&self, folds: &mut Folds) {
+        folds.add::<Allowances>();
+    }
+
     async fn around_call(
         &self,
         turn: &Turn,
@@ -49,7 +87,7 @@ impl Middleware for Approvals {
         call.restrict(self.permissions.min(turn.view().permissions()));
         let is_marked = call.skill().definition().needs_approval(call.permissions())?;
         if !call.is_verbatim() {
-            placeholders::refuse(call.skill(), call.arguments(), &turn.secrets())?;
+            placeholders::refuse(turn, &call)?;
         }
         let concern = call.concern().await?;
         let reasons = [
@@ -65,23 +103,20 @@ impl Middleware for Approvals {
             Some(asked) => asked.reason,
             None => return next.run(call.approved_despite(concern)).await,
         };
-        let approval = Approval {
-            call: call.handle(),
-            skill: call.name().into(),
-            arguments: call.arguments().clone(),
-            reason,
-            by_skill: concern.is_some(),
-        };
+        let mut approval =
+            Approval::new(call.handle(), call.name(), call.arguments().clone(), reason);
+        approval.by_skill = concern.is_some();
         let concern = match verdict(self, turn, &call, approval).await? {
             Verdict::Allow | Verdict::AllowForSession => concern,
             Verdict::Edit { arguments } => {
                 call.set_arguments(arguments)?;
                 // The person may have started from what the log shows.
-                placeholders::refuse(call.skill(), call.arguments(), &turn.secrets())?;
+                placeholders::refuse(turn, &call)?;
                 call.concern().await?
             }
             Verdict::Later => return Err(call.wait()),
-            Verdict::Deny { reason } => {
+            refusal => {
+                let reason = if let Verdict::Deny { reason } = &refusal { reason } else { "" };
                 let message = format!("`{}` was not approved: {reason}", call.name());
                 return Err(Error::new(Code::PermissionDenied, message));
             }
@@ -105,9 +140,10 @@ async fn verdict(
         (is_denied || logged == turn.scrubbed(asked.clone())).then_some(open.verdict)
     });
     let each_time = call.skill().definition().approval_each_time;
+    let is_granted = turn.fold::<Allowances>()?.granted.contains(&subject(&approval));
     match earlier {
         Some(Some(verdict)) => return Ok(verdict),
-        _ if !each_time && turn.view().allows(&approval) => return Ok(Verdict::Allow),
+        _ if !each_time && is_granted => return Ok(Verdict::Allow),
         Some(None) => {}
         None => turn.log(asked).await?,
     }

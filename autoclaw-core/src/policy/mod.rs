@@ -1,17 +1,17 @@
-//! The stock middleware that every agent starts with. It uses only the public [hooks](crate::hook).
+//! The stock middleware that every agent starts with. It uses only the public API.
 
 mod answer;
 mod approval;
 mod attachments;
 mod budget;
 mod fallback;
-pub(crate) mod placeholders;
+mod placeholders;
 mod quota;
 mod repair;
 mod repeat;
 mod retry;
 
-pub(crate) use answer::{AnswerCheck, read_answer};
+pub(crate) use answer::AnswerCheck;
 pub(crate) use approval::Approvals;
 pub use attachments::ATTACHMENT_BYTES;
 pub(crate) use attachments::AttachmentLimits;

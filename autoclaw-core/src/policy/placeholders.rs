@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::{
     error::{Code, Error, Result},
-    skill::{DynSkill, Effect},
-    state::Secrets,
+    hook::{SkillCall, Turn},
+    skill::Effect,
 };
 
 /// What compaction, `recall`, `file_read` and the capture of a program's output leave for text that
@@ -22,26 +22,26 @@ static OMISSION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&marks.join("|")).ok()
 });
 
-/// Fails if `skill` has effects, and `arguments` hold a placeholder.
-pub(crate) fn refuse(skill: &DynSkill, arguments: &Value, secrets: &Secrets) -> Result<()> {
-    if skill.definition().effect == Effect::ReadOnly {
+/// Fails if `call` has effects, and its arguments hold a placeholder.
+pub(super) fn refuse(turn: &Turn, call: &SkillCall) -> Result<()> {
+    if call.skill().definition().effect == Effect::ReadOnly {
         return Ok(());
     }
-    find(arguments, secrets).map_or(Ok(()), Err)
+    find(call.arguments(), turn).map_or(Ok(()), Err)
 }
 
-fn find(value: &Value, secrets: &Secrets) -> Option<Error> {
+fn find(value: &Value, turn: &Turn) -> Option<Error> {
     match value {
-        Value::String(text) => find_in_text(text, secrets),
-        Value::Array(items) => items.iter().find_map(|item| find(item, secrets)),
+        Value::String(text) => find_in_text(text, turn),
+        Value::Array(items) => items.iter().find_map(|item| find(item, turn)),
         Value::Object(fields) => fields
             .iter()
-            .find_map(|(key, item)| find_in_text(key, secrets).or_else(|| find(item, secrets))),
+            .find_map(|(key, item)| find_in_text(key, turn).or_else(|| find(item, turn))),
         _ => None,
     }
 }
 
-fn find_in_text(text: &str, secrets: &Secrets) -> Option<Error> {
+fn find_in_text(text: &str, turn: &Turn) -> Option<Error> {
     if !text.contains('[') {
         return None;
     }
@@ -49,7 +49,7 @@ fn find_in_text(text: &str, secrets: &Secrets) -> Option<Error> {
         let message = format!("not run: the arguments hold `{placeholder}`, which {meaning}");
         Error::new(Code::InvalidInput, message)
     };
-    if let Some(placeholder) = secrets.placeholder_in(text) {
+    if let Some(placeholder) = turn.placeholder_in(text) {
         return Some(
             refusal(&placeholder, "stands for a secret that you are not shown").with_hint(
                 "Leave that text where it is, and change only what is around it, as with an edit.",

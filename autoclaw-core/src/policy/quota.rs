@@ -1,4 +1,10 @@
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, UNIX_EPOCH},
+};
 
 use async_trait::async_trait;
 
@@ -46,7 +52,7 @@ impl Quota {
         Self { requests: Some(requests), ..self }
     }
 
-    /// Limits the input and output tokens.
+    /// Limits the input and output tokens, those of failed and cancelled requests included.
     #[must_use]
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
@@ -69,7 +75,7 @@ impl Middleware for Quota {
     async fn around_request(
         &self,
         turn: &Turn,
-        call: ModelCall,
+        mut call: ModelCall,
         next: NextRequest<'_>,
     ) -> Result<Response> {
         for (what, limit, amount) in [("tokens", self.tokens, 0), ("requests", self.requests, 1)] {
@@ -82,14 +88,43 @@ impl Middleware for Quota {
                 return Err(error.with_retry_after(Duration::from_secs(left)));
             }
         }
-        let response = next.run(call).await?;
-        if self.tokens.is_some() {
-            // A server that gives no counts is not thereby free.
-            let tokens = Some(response.usage.total())
-                .filter(|tokens| *tokens > 0)
-                .unwrap_or_else(|| turn.view().tokens());
-            self.count(turn, "tokens", tokens.min(1 << 32)).await?;
+        if self.tokens.is_none() {
+            return next.run(call).await;
         }
-        Ok(response)
+        let debt = Debt { quota: self.clone(), turn: turn.clone(), tokens: Arc::default() };
+        let tokens = debt.tokens.clone();
+        call.watch_usage(move |usage| {
+            tokens.fetch_add(usage.total().min(1 << 32), Ordering::Relaxed);
+        });
+        let response = next.run(call).await;
+        self.count(turn, "tokens", debt.take()).await?;
+        response
+    }
+}
+
+/// Tokens that a request has used, and that are not yet counted. If the turn is dropped, as when a
+/// browser hangs up, they are counted all the same.
+struct Debt {
+    quota: Quota,
+    turn: Turn,
+    tokens: Arc<AtomicU64>,
+}
+
+impl Debt {
+    fn take(&self) -> u64 {
+        self.tokens.swap(0, Ordering::Relaxed)
+    }
+}
+
+impl Drop for Debt {
+    fn drop(&mut self) {
+        let tokens = self.take();
+        if tokens > 0
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let quota = self.quota.clone();
+            let turn = self.turn.clone();
+            runtime.spawn(async move { quota.count(&turn, "tokens", tokens).await });
+        }
     }
 }

@@ -153,7 +153,7 @@ impl Archive {
     }
 
     fn log(&self, id: impl Into<SessionId>) -> Log {
-        Log::new(self.store.clone(), SessionKey::new(&self.tenant, id))
+        Log::new(self.store.clone(), SessionKey::new(&self.tenant, id), Arc::default())
     }
 }
 

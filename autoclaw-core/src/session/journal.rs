@@ -25,7 +25,7 @@ pub(crate) struct Journal {
     lease: Mutex<Option<Arc<dyn Lease>>>,
     /// Orders appends. It is true if one failed or was dropped, and may yet have been stored.
     in_doubt: tokio::sync::Mutex<bool>,
-    writer: u32,
+    pub(crate) writer: u32,
     listener: Listener,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Record, Snapshot, Store, View, store};
+use super::{Lease, Record, Snapshot, Store, View, fold::SavedFolds, store};
 use crate::{
     error::Result,
     message::{Blob, Entry, History},
@@ -19,6 +19,8 @@ pub(super) const PAGE: u64 = 512;
 pub(crate) struct Log {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) key: SessionKey,
+    /// The view before any event, which says what folds are kept.
+    empty: Arc<View>,
     pub(super) view: Mutex<Arc<View>>,
 }
 
@@ -27,13 +29,14 @@ pub(crate) struct Log {
 struct Saved<'a> {
     version: &'a str,
     view: Arc<View>,
+    folds: SavedFolds,
 }
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", layout 2");
 
 impl Log {
-    pub(crate) fn new(store: Arc<dyn Store>, key: SessionKey) -> Self {
-        Self { store, key, view: Mutex::default() }
+    pub(crate) fn new(store: Arc<dyn Store>, key: SessionKey, empty: Arc<View>) -> Self {
+        Self { store, key, view: Mutex::new(empty.clone()), empty }
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
@@ -41,7 +44,7 @@ impl Log {
     }
 
     pub(crate) fn forget(&self) {
-        *self.view.lock() = Arc::default();
+        *self.view.lock() = self.empty.clone();
     }
 
     pub(crate) fn pages(&self, from: u64) -> Pages<'_> {
@@ -65,7 +68,7 @@ impl Log {
     pub(crate) async fn with_bytes(&self, history: &History) -> Result<History> {
         let mut whole = History::default();
         for entry in history.iter() {
-            if entry.bulk().images() == 0 {
+            if entry.size().images() == 0 {
                 whole.push(entry.clone());
             } else if let Some(loaded) = entry.loaded().get() {
                 whole.push(loaded.clone());
@@ -95,11 +98,17 @@ impl Log {
             return Ok(view);
         }
         let snapshot = self.store.snapshot(&self.key).await?;
-        let saved = snapshot.as_ref().and_then(|s| serde_json::from_str::<Saved<'_>>(&s.0).ok());
-        Ok(match saved.filter(|saved| saved.version == VERSION) {
-            Some(saved) if self.stands(&saved.view).await? => saved.view,
-            _ => Arc::default(),
+        Ok(match snapshot.and_then(|snapshot| self.restore(&snapshot)) {
+            Some(saved) if self.stands(&saved).await? => saved,
+            _ => self.empty.clone(),
         })
+    }
+
+    /// `None` if another version made `snapshot`, or an agent that lacked one of our folds.
+    fn restore(&self, snapshot: &Snapshot) -> Option<Arc<View>> {
+        let mut saved: Saved<'_> = serde_json::from_str(&snapshot.0).ok()?;
+        Arc::make_mut(&mut saved.view).folds = self.empty.folds.restore(&saved.folds)?;
+        (saved.version == VERSION).then_some(saved.view)
     }
 
     async fn read_on(&self, mut view: Arc<View>) -> Result<Arc<View>> {
@@ -124,7 +133,9 @@ impl Log {
 
     /// The events are already durable, so a failure here costs time later and no data.
     pub(super) async fn save_snapshot(&self, lease: &dyn Lease) {
-        let saved = serde_json::to_string(&Saved { version: VERSION, view: self.view() });
+        let view = self.view();
+        let saved =
+            serde_json::to_string(&Saved { version: VERSION, folds: view.folds.save(), view });
         if let Ok(json) = saved
             && let Err(error) = lease.save_snapshot(Snapshot(json.into())).await
         {

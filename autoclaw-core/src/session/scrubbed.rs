@@ -90,7 +90,13 @@ pub(crate) fn rewrite(event: &mut Event, change: &impl Fn(&mut String)) {
             json::rewrite_strings(arguments, change);
         }
         Event::ApprovalAnswered { verdict: Verdict::Deny { reason }, .. } => change(reason),
-        Event::RequestFailed { error, .. } | Event::TurnFailed { error } => error.rewrite(change),
+        Event::RequestFailed { error, partial, .. } => {
+            error.rewrite(change);
+            if let Some(partial) = partial {
+                change(&mut partial.text);
+            }
+        }
+        Event::TurnFailed { error } => error.rewrite(change),
         Event::Custom { data, .. } => json::rewrite_strings(data, change),
         _ => {}
     }

@@ -1,12 +1,15 @@
-use std::{any::Any, fmt, sync::Arc, time::SystemTime};
+use std::{fmt, sync::Arc, time::SystemTime};
 
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{Definition, Effect, Permissions, isolate::Deadline};
 use crate::{
     error::{Code, Error, Result},
     human::{Answer, Human, Nobody, Question},
-    message::Handle,
+    message::{Handle, json},
+    session::Store,
     state::{
         InMemory, SecretString, Secrets, SessionId, SessionKey, State, Tenant, TenantState,
         TenantStore,
@@ -32,8 +35,12 @@ pub(crate) struct CallScope {
     pub(crate) cancel: CancellationToken,
     pub(crate) clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
     pub(crate) progress: Arc<dyn Fn(String) + Send + Sync>,
-    /// The turn that made the call, which lives on a higher floor than this module.
-    pub(crate) host: Option<Arc<dyn Any + Send + Sync>>,
+    /// The store that holds the session, if the call is part of a turn.
+    pub(crate) store: Option<Arc<dyn Store>>,
+    /// How many calls lie between the session and the one that the application opened.
+    pub(crate) depth: usize,
+    /// The turn's context. It is an error if that held a secret which is gone.
+    pub(crate) context: Result<Option<Arc<Value>>>,
     /// The skill that runs, and its deadline.
     pub(crate) running: Option<(Arc<Definition>, Deadline)>,
     /// The most that the call, and any agent to which it delegates, may do.
@@ -58,6 +65,12 @@ impl<D> Context<D> {
     /// The state that all of the tenant's sessions share, for what an assistant should remember.
     pub fn tenant_state(&self) -> TenantState {
         TenantState::new(self.call.tenant_store.clone(), self.tenant().clone())
+    }
+
+    /// What the application gave the turn as its [context](crate::agent::TurnBuilder::context), such
+    /// as who is asking. It is an error if there is none, or if it is not a `T`.
+    pub fn context<T: DeserializeOwned>(&self) -> Result<T> {
+        read_context(self.call.context.clone()?.as_deref())
     }
 
     /// Whose session this is.
@@ -152,6 +165,13 @@ impl<D> Context<D> {
         self
     }
 
+    /// Supplies the turn's context, for a call outside an agent.
+    #[must_use]
+    pub fn with_context(mut self, context: impl Serialize) -> Self {
+        self.call.context = json::canonical(&context).map(|value| Some(Arc::new(value)));
+        self
+    }
+
     /// Names the tenant and the session, for a call outside an agent.
     #[must_use]
     pub fn with_session(mut self, session: SessionKey) -> Self {
@@ -160,8 +180,25 @@ impl<D> Context<D> {
     }
 }
 
+pub(crate) fn read_context<T: DeserializeOwned>(context: Option<&Value>) -> Result<T> {
+    let Some(context) = context else {
+        return Err(Error::new(Code::Config, "the turn has no context")
+            .with_hint("The application has to give one, with `send(…).context(…)`."));
+    };
+    // serde's own message can quote a value, and a model reads a skill's errors.
+    T::deserialize(context).map_err(|why| {
+        let message = format!("the turn's context is not a `{}`", std::any::type_name::<T>());
+        Error::new(Code::Config, message).with_source(why)
+    })
+}
+
+/// The cause of the error with which a call waits for an answer.
+#[derive(Debug, thiserror::Error)]
+#[error("the question has not been answered")]
+pub(crate) struct Unanswered;
+
 pub(crate) fn unanswered() -> Error {
-    Error::new(Code::PermissionDenied, "the question has not been answered")
+    Error::new(Code::PermissionDenied, Unanswered.to_string()).with_source(Unanswered)
 }
 
 impl Context {
@@ -182,7 +219,9 @@ impl Default for Context {
             cancel: CancellationToken::new(),
             clock: Arc::new(SystemTime::now),
             progress: Arc::new(drop),
-            host: None,
+            store: None,
+            depth: 0,
+            context: Ok(None),
             running: None,
             permissions: Permissions::Full,
             approved: None,

@@ -16,7 +16,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use autoclaw_macros::Skill;
 pub use context::Context;
-pub(crate) use context::{CallScope, unanswered};
+pub(crate) use context::{CallScope, Unanswered, read_context, unanswered};
 pub use definition::{Definition, Effect};
 pub(crate) use dynamic::outcome_unknown;
 pub use dynamic::{DynSkill, Handler};
@@ -36,9 +36,6 @@ pub use crate::state::Permissions;
 /// The names that an agent keeps for itself: the end of a turn in action mode, and compaction's
 /// skill.
 pub const RESERVED_NAMES: [&str; 2] = ["final_answer", "recall"];
-
-/// The skill that every run of a workflow has, by which its sessions are told from conversations.
-pub(crate) const WORKFLOW_RECOVER: &str = "workflow_recover";
 
 /// A type that holds the arguments of a skill. Derive it, and implement [`Execute`].
 #[diagnostic::on_unimplemented(

@@ -35,8 +35,8 @@ use crate::{
 /// Keys and their JSON values. In a set of writes, `null` removes its key.
 pub type Values = BTreeMap<String, Value>;
 
-/// State under this prefix is text that compaction keeps in front of the model.
-pub(crate) const PINNED: &str = "pinned:";
+/// How the keys start under which [`State::pin`] keeps its texts.
+pub const PINNED: &str = "pinned:";
 
 type Change = Arc<dyn Fn(&Value) -> Result<Value> + Send + Sync>;
 

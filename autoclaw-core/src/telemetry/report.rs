@@ -92,8 +92,10 @@ impl Report {
                 self.before_reply(Figures { compactions: 1, ..nothing });
             }
             Event::Retrying { .. } => self.before_reply(Figures { retries: 1, ..nothing }),
-            Event::RequestFailed { .. } => {
-                self.before_reply(Figures { overhead_ms: ms, ..nothing })
+            Event::RequestFailed { partial, .. } => {
+                let usage = partial.as_ref().map(|partial| partial.usage).unwrap_or_default();
+                let used = Figures::of_tokens(&Response { usage, ..Response::default() });
+                self.before_reply(Figures { overhead_ms: ms, ..used });
             }
             Event::Aside { response, .. } => {
                 self.before_reply(Figures {

@@ -7,24 +7,35 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
-
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Workflow,
     next::Next,
     progress::{MARK, Progress},
     template,
+    trail::Trail,
 };
 use crate::{
     error::{Code, Error, Result},
-    hook::{Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, Turn},
-    message::text,
-    message::{Note, Output, Part, Response, ToolCall},
-    session::Outcome,
+    hook::{Folds, Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, Turn},
+    message::{Input, Note, Output, Part, Response, ToolCall, text},
+    session::{Origin, Outcome},
     state::SessionKey,
 };
+
+/// The cause of the error with which a run stops at a step.
+#[derive(Debug, thiserror::Error)]
+#[error("the workflow stopped at this step")]
+pub(super) struct Stopped;
+
+/// The cause of a step's error, where its script ran to an end.
+#[derive(Debug, thiserror::Error)]
+#[error("the script exited with status {exit_code}")]
+pub(crate) struct ScriptFailed {
+    pub(crate) exit_code: i64,
+}
 
 pub(super) struct Driver {
     workflow: Workflow,
@@ -57,9 +68,9 @@ impl Driver {
     }
 
     /// Whether a template decides for itself what the present step's exit code means.
-    async fn looks_at_the_exit_code(&self, turn: &Turn) -> Result<bool> {
+    fn looks_at_the_exit_code(&self, turn: &Turn) -> Result<bool> {
         let mut progress = self.progress(turn)?;
-        progress.catch_up(&self.workflow, &**turn.store(), turn.session(), &turn.secrets()).await?;
+        progress.catch_up(&self.workflow, &*turn.fold()?, &turn.secrets())?;
         let result = format!("{}.result", progress.current.step.as_deref().unwrap_or_default());
         let running = Running { ended: turn.cancellation().clone(), progress, call: None };
         self.turns.lock().insert(turn.session().clone(), running);
@@ -83,7 +94,11 @@ fn script_failure(result: &Value) -> Option<Error> {
     let message =
         format!("the script exited with status {code}: {}\n{}", end("stdout"), end("stderr"));
     let hint = "If that is expected, have a later template look at the result's `exit_code`.";
-    Some(Error::failed(message.trim_end()).with_hint(hint))
+    Some(
+        Error::failed(message.trim_end())
+            .with_hint(hint)
+            .with_source(ScriptFailed { exit_code: code }),
+    )
 }
 
 pub(super) fn foreign(workflow: &Workflow) -> Error {
@@ -95,12 +110,18 @@ pub(super) fn foreign(workflow: &Workflow) -> Error {
 
 #[async_trait]
 impl Middleware for Driver {
+    fn folds(&self, folds: &mut Folds) {
+        folds.add::<Trail>();
+    }
+
+    fn origin(&self, _message: &Input) -> Option<Origin> {
+        Some(Origin::Workflow)
+    }
+
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
         let mut progress = self.progress(turn)?;
         let (skill, arguments) = loop {
-            progress
-                .catch_up(&self.workflow, &**turn.store(), turn.session(), &turn.secrets())
-                .await?;
+            progress.catch_up(&self.workflow, &*turn.fold()?, &turn.secrets())?;
             if progress.is_foreign {
                 return Err(foreign(&self.workflow));
             }
@@ -112,14 +133,14 @@ impl Middleware for Driver {
                     }
                     turn.record(MARK, mark).await?;
                 }
-                Next::Fail(error) => return Ok(StepDecision::Reject(error)),
+                Next::Fail(error) => return Ok(StepDecision::Reject(error.with_source(Stopped))),
                 Next::End => {
                     let note = Note::stock("workflow_finished", "The workflow has finished.");
                     return Ok(StepDecision::Conclude { note, outcome: Outcome::Answered });
                 }
             }
         };
-        let call = ToolCall { id: String::new(), name: skill, arguments };
+        let call = ToolCall::new(skill, arguments);
         let running = Running { ended: turn.cancellation().clone(), progress, call: Some(call) };
         self.turns.lock().insert(turn.session().clone(), running);
         Ok(StepDecision::Proceed)
@@ -136,7 +157,7 @@ impl Middleware for Driver {
         let is_code = call.name() == "code_execute";
         let output = next.run(call).await?;
         match script_failure(output.value()).filter(|_| is_code) {
-            Some(failure) if !self.looks_at_the_exit_code(turn).await? => Err(failure),
+            Some(failure) if !self.looks_at_the_exit_code(turn)? => Err(failure),
             _ => Ok(output),
         }
     }

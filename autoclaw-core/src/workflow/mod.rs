@@ -14,11 +14,13 @@ mod secrets;
 mod skills;
 mod step;
 mod template;
+mod trail;
 
 use std::{path::PathBuf, sync::Arc};
 
 use serde_json::{Value, json};
 
+pub(crate) use self::driver::ScriptFailed;
 pub use self::{
     run::{Failure, Report, Run, Status},
     step::{OnFailure, Step},

@@ -6,11 +6,11 @@ use minijinja::{Value as Jinja, value::Serde};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Failure, Workflow, edits::Edits, template};
+use super::{Failure, Workflow, edits::Edits, template, trail::Trail};
 use crate::{
     error::{Code, Error, Result},
-    session::{Event, Record, Store},
-    state::{Secrets, SessionKey},
+    session::{Event, Record},
+    state::Secrets,
 };
 
 pub(super) const MARK: &str = "workflow";
@@ -66,7 +66,7 @@ pub(super) struct Finished {
 
 #[derive(Default)]
 pub(super) struct Progress {
-    seen: u64,
+    seen: usize,
     /// Every request so far, as one.
     pub(super) request: Request,
     /// Its inputs as templates see them, so that each item of a loop need not read them again.
@@ -113,28 +113,18 @@ pub(super) struct Attempt {
 }
 
 impl Progress {
-    pub(super) async fn catch_up(
+    /// Takes in the part of `trail` that it has not seen.
+    pub(super) fn catch_up(
         &mut self,
         workflow: &Workflow,
-        store: &dyn Store,
-        key: &SessionKey,
+        trail: &Trail,
         secrets: &Secrets,
     ) -> Result<()> {
-        loop {
-            let page = store.read(key, self.seen..self.seen + 512).await?;
-            page.iter().try_for_each(|record| self.apply(workflow, record, secrets))?;
-            if page.is_empty() {
-                return Ok(());
-            }
-        }
+        let unseen = trail.records.get(self.seen..).unwrap_or_default();
+        unseen.iter().try_for_each(|record| self.apply(workflow, record, secrets))
     }
 
-    pub(super) fn apply(
-        &mut self,
-        workflow: &Workflow,
-        record: &Record,
-        secrets: &Secrets,
-    ) -> Result<()> {
+    fn apply(&mut self, workflow: &Workflow, record: &Record, secrets: &Secrets) -> Result<()> {
         self.seen += 1;
         let event = self.restored(record, secrets);
         self.look_for_edits(workflow, &event, secrets);

@@ -7,7 +7,7 @@ use super::{
     template,
 };
 use crate::{
-    agent::{Agent, Sending, Session},
+    agent::{Agent, Session, TurnBuilder},
     error::{Code, Error, Result},
     session::PendingCall,
     state::SessionId,
@@ -122,7 +122,9 @@ impl Run {
     pub async fn report_after(&self, ran: Result<()>) -> Result<Report> {
         let report = self.report().await;
         let is_drafted = |failure: &Error| match report.as_ref().map(|report| &report.status) {
-            Ok(Status::Draft { error, .. }) => failure.message().ends_with(error.message()),
+            Ok(Status::Draft { error, .. }) => {
+                failure.is_caused_by::<driver::Stopped>() && failure.code() == error.code()
+            }
             _ => false,
         };
         match ran {
@@ -132,7 +134,7 @@ impl Run {
     }
 
     /// What [`finish`](Self::finish) would run, for streaming it. `None` if nothing is left.
-    pub async fn turn(&self) -> Result<Option<Sending>> {
+    pub async fn turn(&self) -> Result<Option<TurnBuilder>> {
         let (workflow, progress) = (&self.workflow, self.progress().await?);
         let mut all = progress.request.inputs.clone();
         all.extend(self.inputs.clone());
@@ -262,11 +264,8 @@ impl Run {
     async fn progress(&self) -> Result<Progress> {
         let mut progress = Progress::default();
         let secrets = self.session.agent().secrets_with_sources().await;
-        self.session
-            .records()
-            .await?
-            .iter()
-            .try_for_each(|record| progress.apply(&self.workflow, record, &secrets))?;
+        let trail = self.session.view().await?.fold().unwrap_or_default();
+        progress.catch_up(&self.workflow, &trail, &secrets)?;
         if progress.is_foreign { Err(driver::foreign(&self.workflow)) } else { Ok(progress) }
     }
 }

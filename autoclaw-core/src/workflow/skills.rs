@@ -11,14 +11,13 @@ use crate::{
     agent::Agent,
     error::{Error, Result},
     human::Question,
-    policy::read_answer,
     session::{Event, Outcome, Record},
     skill::{Context, Definition, DynSkill, Execute, Schema, Skill, Skills, unanswered},
 };
 
 pub(super) const ASK: &str = "workflow_ask";
 pub(super) const AGENT: &str = "workflow_agent";
-pub(super) const RECOVER: &str = crate::skill::WORKFLOW_RECOVER;
+pub(super) const RECOVER: &str = "workflow_recover";
 
 /// The key under which a session counts the runs that its calls have finished, by workflow and
 /// inputs.
@@ -118,7 +117,7 @@ impl Execute<Agent> for WorkflowAgent {
                 };
                 let text = earlier.iter().rev().find_map(said).unwrap_or_default();
                 return schema
-                    .map_or_else(|| Ok(text.clone().into()), |schema| read_answer(&schema, &text));
+                    .map_or_else(|| Ok(text.clone().into()), |schema| schema.read_answer(&text));
             }
             _ => session.send(self.prompt),
         };

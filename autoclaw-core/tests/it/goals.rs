@@ -43,7 +43,7 @@ async fn a_false_claim_is_rejected_with_the_evidence_and_only_the_real_check_com
     let session = worker(&model, &runs, &goal).build().unwrap().session();
     let pursued = goal.pursue(&session).await.unwrap();
     assert_eq!(
-        (pursued.completed().unwrap(), pursued.standing.rejections, runs.count()),
+        (pursued.completed().unwrap(), pursued.progress.rejections, runs.count()),
         ("Trust me.", 1, 2)
     );
     assert!(
@@ -69,7 +69,7 @@ async fn a_false_claim_is_rejected_with_the_evidence_and_only_the_real_check_com
     assert_eq!(checkpoints.iter().map(|point| point.passed.len()).collect::<Vec<_>>(), [1, 2]);
     let other_way = Scripted::new().call("goal_claim", DONE).say("Saved.");
     let fork = session.fork(Some(checkpoints[0].events)).await.unwrap();
-    assert_eq!(Goal::standing(&fork).await.unwrap().unwrap().status, Status::Open);
+    assert_eq!(Goal::progress(&fork).await.unwrap().unwrap().status, Status::Open);
     let fork = session.agent().to_builder().model(&other_way).build().unwrap().open(fork.id());
     goal.pursue(&fork).await.unwrap().completed().unwrap();
     assert!(other_way.requests()[0].history.starts_with(&model.requests()[2].history));
@@ -95,7 +95,7 @@ async fn a_verifier_that_errors_panics_or_hangs_never_passes() {
     let pursued = goal.pursue(&session).await.unwrap();
     assert_eq!(pursued.completed().unwrap_err().code(), Code::BudgetExceeded);
     for (finding, cause) in
-        pursued.standing.findings.iter().zip(["no disk", "oh no", "ERROR_SKILL_TIMEOUT"])
+        pursued.progress.findings.iter().zip(["no disk", "oh no", "ERROR_SKILL_TIMEOUT"])
     {
         assert!(!finding.passed && finding.evidence.contains(cause), "{finding:?}");
     }
@@ -132,7 +132,7 @@ async fn a_goal_ends_when_it_is_blocked_or_out_of_budget_and_no_skill_can_comple
     );
     let pursued = goal.pursue(&session).await.unwrap();
     assert_eq!(
-        (pursued.standing.status, pursued.reply.unwrap().outcome),
+        (pursued.progress.status, pursued.reply.unwrap().outcome),
         (Status::Open, Outcome::OutOfBudget)
     );
 }
@@ -153,7 +153,7 @@ async fn an_auditor_looks_for_itself_and_sees_nothing_of_the_worker() {
         .say("Saved.");
     let session = worker(&model, &runs, &goal).build().unwrap().session();
     assert_eq!(
-        goal.pursue(&session).await.unwrap().standing.findings,
+        goal.pursue(&session).await.unwrap().progress.findings,
         [Finding::pass("Found it.")]
     );
 

@@ -164,12 +164,13 @@ async fn a_stream_shows_text_progress_and_events_in_order() {
             Update::Text(text) | Update::Progress { message: text, .. } => text,
             Update::Logged(record) => json!(record.event)["type"].as_str().unwrap().into(),
             Update::Done(reply) => format!("{:?}", reply.outcome),
+            Update::Call { call, .. } | Update::Result { call, .. } => call.to_string(),
             other => panic!("{other:?}"),
         });
     }
     assert_eq!(
         seen.join(" "),
-        "prompt turn_started user route reply halfway result Finished. reply turn_ended Answered"
+        "prompt turn_started user route reply #3 halfway result #3 Finished. reply turn_ended Answered"
     );
 }
 

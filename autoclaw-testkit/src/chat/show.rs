@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use autoclaw_core::{
     Code, Error, Reply, Result, Session, Update,
-    agent::Sending,
+    agent::TurnBuilder,
     message::visible,
     session::{Event, Method},
 };
@@ -16,7 +16,7 @@ const LINE_CHARS: usize = 160;
 /// Runs `turn` with its progress on stderr and, with `words`, the model's words on stdout.
 ///
 /// Ctrl-C cancels the turn.
-pub async fn show(session: &Session, turn: Sending, words: bool) -> Result<Reply> {
+pub async fn show(session: &Session, turn: TurnBuilder, words: bool) -> Result<Reply> {
     let (mut updates, mut mid_line, mut thinking) = (turn.stream(), false, false);
     let mut interrupt = Box::pin(tokio::signal::ctrl_c());
     loop {
@@ -76,6 +76,7 @@ fn describe(event: &Event) -> Vec<String> {
         Event::Compacted(compacted) => match compacted.method {
             Method::Cut => "cut an oversized text to fit".into(),
             Method::Prune => "pruned old results".into(),
+            Method::LeaveOut => "left out attachments that the model cannot be sent".into(),
             Method::Mend => "took out what the provider rejected".into(),
             _ => "summarized the earlier messages".into(),
         },

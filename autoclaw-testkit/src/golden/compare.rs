@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use autoclaw_core::{
     Code, Error, Value, json,
-    message::{Block, Handle, Output},
+    message::{Block, Handle, Output, ToolKind},
     session::{CallResult, Event},
 };
 
@@ -76,6 +76,7 @@ impl Comparer<'_> {
 
     fn items(&self, events: &[Event]) -> Vec<Item> {
         let (mut started, mut before_resume) = (BTreeSet::new(), BTreeSet::new());
+        let mut last_prompt = json!({"system": "", "tools": {}});
         let item = |(index, event): (usize, &Event)| {
             match event {
                 Event::TurnResumed => before_resume.append(&mut started),
@@ -88,6 +89,12 @@ impl Comparer<'_> {
                 _ => {}
             }
             let (what, essence) = self.essence(event, is_abandoned(events, index))?;
+            // A prompt that differs from the last only in the SDK's own skills is no change.
+            if matches!(event, Event::Prompt(_))
+                && std::mem::replace(&mut last_prompt, essence.clone()) == essence
+            {
+                return None;
+            }
             Some(Item {
                 index,
                 call: event.call(),
@@ -107,7 +114,12 @@ impl Comparer<'_> {
     /// A name for the event, and the part of it that has to stay the same.
     fn essence(&self, event: &Event, abandoned: bool) -> Option<(String, Value)> {
         let (what, essence) = match event {
+            event if is_given_up(event) => return None,
+            Event::TurnStarted { answer, context, .. } => {
+                ("the start of a turn", json!({"answer": answer, "context": context}))
+            }
             Event::TurnResumed
+            | Event::Permissions { .. }
             | Event::Route(_)
             | Event::FellBack { .. }
             | Event::Retrying { .. } => return None,
@@ -115,13 +127,15 @@ impl Comparer<'_> {
                 return Some((format!("the start of call {call}"), json!({})));
             }
             Event::Prompt(prompt) => {
-                let tools = prompt.tools.iter().map(|tool| {
-                    let own =
-                        json!({"description": tool.description, "parameters": tool.parameters});
-                    (
-                        tool.name.clone(),
-                        if self.own_skills.contains(&tool.name) { own } else { json!("(a tool)") },
-                    )
+                let tools = prompt.tools.iter().filter(|tool| !tool.stock).map(|tool| {
+                    let is_own =
+                        self.own_skills.contains(&tool.name) || tool.kind == ToolKind::Hosted;
+                    let own = json!({
+                        "description": tool.description,
+                        "parameters": tool.parameters,
+                        "kind": tool.kind,
+                    });
+                    (tool.name.clone(), if is_own { own } else { json!("(a tool)") })
                 });
                 (
                     "the request",
@@ -172,7 +186,7 @@ impl Comparer<'_> {
             ),
             Event::User(input) => {
                 let attachments = references(&input.content);
-                ("the user's message", json!({"text": input.text(), "attachments": attachments}))
+                ("the user's message", json!({"text": input.text(), "files": attachments}))
             }
             Event::Reply(reply) => ("the model's reply", json!(reply.parts)),
             other => {
@@ -207,7 +221,7 @@ impl Comparer<'_> {
             Ok(output) => {
                 json!({
                     "output": self.masks.over_output(skill, output.value()),
-                    "attachments": references(output.attachments()),
+                    "files": references(output.attachments()),
                 })
             }
             Err(error) => {
@@ -234,6 +248,11 @@ impl Comparer<'_> {
 /// The hash of each attachment among `blocks`.
 fn references(blocks: &[Block]) -> Value {
     blocks.iter().filter_map(Block::blob).map(|blob| blob.id().as_str()).collect()
+}
+
+/// Whether `event` is a request that was cancelled. How far it had got depends on the moment.
+pub(super) fn is_given_up(event: &Event) -> bool {
+    matches!(event, Event::RequestFailed { error, .. } if error.code() == Code::Cancelled)
 }
 
 /// Whether the event at `index` is the result that a call got because its turn was cancelled.

@@ -3,13 +3,7 @@
 //! A transcript from an earlier release has to keep replaying. It pins the application's behaviour
 //! and not the SDK's, so where the two releases differ, the recording decides.
 
-use autoclaw_core::{
-    Outcome, Result,
-    compaction::declines,
-    hook::{SkillCall, Turn},
-    message::Output,
-    session::{Compacted, Edit, Event, Method, View},
-};
+use autoclaw_core::{Outcome, Result, hook::SkillCall, message::Output, replay};
 
 use super::player::Player;
 
@@ -34,8 +28,7 @@ pub(super) fn is_a_steps_result(
 ) -> bool {
     match (skill, recorded, now) {
         ("code_execute", Ok(recorded), Err(error)) => {
-            let code = &recorded.value()["exit_code"];
-            error.message().starts_with(&format!("the script exited with status {code}:"))
+            replay::exit_code(error).is_some_and(|code| recorded.value()["exit_code"] == code)
         }
         ("file_read", Ok(recorded), Ok(now)) => {
             let (recorded, now) = (recorded.to_text(), now.to_text());
@@ -43,48 +36,6 @@ pub(super) fn is_a_steps_result(
             page.is_some_and(|(page, _)| {
                 now.starts_with(page) && !now.contains("\n[There is more.")
             })
-        }
-        _ => false,
-    }
-}
-
-/// Logs all that was done to make the next request fit, if any of it is no longer done.
-pub(super) async fn replay_fitting(turn: &Turn, player: &Player) -> Result<()> {
-    let Some(events) = player.before_the_reply() else { return Ok(()) };
-    let is_outgrown = |event: &Event| matches!(event, Event::Compacted(compacted) if is_outgrown(compacted, &turn.view()));
-    if !events.iter().any(is_outgrown) {
-        return Ok(());
-    }
-    for event in events {
-        if let Event::Aside { .. }
-        | Event::Compacted(_)
-        | Event::RequestFailed { .. }
-        | Event::WindowLearned { .. } = event
-        {
-            turn.log(event.clone()).await?;
-        }
-    }
-    player.skip(events.len());
-    Ok(())
-}
-
-/// Whether it takes from the model what that has not seen, or all images for the fault of one, or
-/// puts an apology in the place of the history.
-fn is_outgrown(compacted: &Compacted, view: &View) -> bool {
-    let unseen = &view.history()[view.seen()..];
-    let is_unread_request = |edit: &Edit| {
-        let mut requests = view.turn().into_iter().flat_map(|turn| &turn.requests);
-        unseen.iter().any(|entry| entry.handle() == edit.handle())
-            && requests.any(|(handle, _)| *handle == edit.handle())
-    };
-    match (compacted.method, &compacted.summary) {
-        (Method::Cut, _) => compacted.edits.iter().any(is_unread_request),
-        (Method::Digest, Some(summary)) => {
-            unseen.iter().any(|entry| entry.handle() < summary.before)
-        }
-        (Method::Summary, Some(summary)) => declines(&summary.text),
-        (Method::Mend, _) => {
-            compacted.edits.iter().any(|edit| matches!(edit, Edit::Replace { .. }))
         }
         _ => false,
     }

@@ -15,7 +15,10 @@ use autoclaw_core::{
 };
 use parking_lot::Mutex;
 
-use super::compare::is_abandoned;
+use super::{
+    compare::{is_abandoned, is_given_up},
+    environment::MISMATCH,
+};
 
 /// The recording, and how far the replay has got in it. Clones share both.
 #[derive(Clone)]
@@ -43,15 +46,19 @@ pub(super) struct Progress {
     pub(super) stubbed: BTreeSet<Handle>,
 }
 
-fn is_models(event: &Event) -> bool {
+/// Whether it is a word of the model: a reply, or a failure to give one.
+pub(super) fn is_models(event: &Event) -> bool {
     matches!(event, Event::Reply(_) | Event::Aside { .. } | Event::RequestFailed { .. })
+        && !is_given_up(event)
 }
 
 impl Player {
     pub(super) fn new(transcript: &Transcript) -> Self {
         let mut calls = BTreeMap::<_, Vec<_>>::new();
         for (index, event) in transcript.events.iter().enumerate() {
-            event.call().into_iter().for_each(|call| calls.entry(call).or_default().push(index));
+            if let Some(call) = event.call() {
+                calls.entry(call).or_default().push(index);
+            }
         }
         let progress =
             Mutex::new(Progress { route: transcript.header.route.clone(), ..Progress::default() });
@@ -70,8 +77,7 @@ impl Player {
 
     /// The events from here to the model's next word, that word included.
     pub(super) fn upcoming(&self) -> &[Event] {
-        let progress = self.progress();
-        let rest = &self.0.events[progress.next..progress.horizon];
+        let rest = self.unplayed();
         rest.iter().position(is_models).map_or(rest, |at| &rest[..=at])
     }
 
@@ -114,11 +120,10 @@ impl Player {
         self.of_call(call).any(|(_, event)| matches!(event, Event::CallStarted { .. }))
     }
 
-    /// The events from here to the next step's reply, without it. `None` if no reply comes.
-    pub(super) fn before_the_reply(&self) -> Option<&[Event]> {
+    /// The events of the present scene that have not been played.
+    pub(super) fn unplayed(&self) -> &[Event] {
         let progress = self.progress();
-        let rest = &self.0.events[progress.next..progress.horizon];
-        rest.iter().position(|event| matches!(event, Event::Reply(_))).map(|at| &rest[..at])
+        &self.0.events[progress.next..progress.horizon]
     }
 
     /// Counts the next `events` as played.
@@ -140,7 +145,9 @@ impl Player {
     }
 
     pub(super) async fn cancel<T>(&self) -> T {
-        self.progress().session.iter().for_each(|session| _ = session.cancel());
+        if let Some(session) = &self.progress().session {
+            session.cancel();
+        }
         pending().await
     }
 
@@ -182,10 +189,7 @@ impl Provider for Player {
                 return Err(error.clone().with_retryable(false));
             }
             _ => {
-                return Err(Error::new(
-                    super::replay::MISMATCH,
-                    "the recording has no reply to this request",
-                ));
+                return Err(Error::new(MISMATCH, "the recording has no reply to this request"));
             }
         };
         self.progress().next += upcoming.len();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use autoclaw_core::{
-    Code, Error, Result,
+    Code, Error, Result, Value,
     agent::AgentBuilder,
     message::Input,
     session::{Event, MemoryStore, Transcript},
@@ -11,8 +11,8 @@ use autoclaw_core::{
 };
 
 use super::{
-    Golden,
-    replay::{MISMATCH, still_clock},
+    environment::{MISMATCH, still_clock},
+    settings::Golden,
 };
 
 impl Golden {
@@ -20,7 +20,11 @@ impl Golden {
     ///
     /// Every skill really runs, those with side effects too.
     pub async fn record(&self, agent: impl Into<AgentBuilder>) -> Result<Transcript> {
-        let mut turns: Vec<_> = self.prompts.iter().map(|prompt| (prompt.clone(), None)).collect();
+        let mut turns: Vec<_> = self
+            .prompts
+            .iter()
+            .map(|prompt| Request { input: prompt.clone(), ..Request::default() })
+            .collect();
         if turns.is_empty() && tokio::fs::try_exists(&self.path).await? {
             turns = recorded_turns(&Transcript::load(&self.path).await?.localized()?)?;
         }
@@ -32,10 +36,14 @@ impl Golden {
         }
         let session =
             agent.into().store(MemoryStore::new()).clock(still_clock).build()?.open("golden");
-        for (prompt, schema) in turns {
+        for Request { input, schema, context } in turns {
+            let mut turn = session.send(input);
+            if let Some(context) = self.context.clone().or(context) {
+                turn = turn.context(context);
+            }
             match schema {
-                Some(schema) => drop(session.send(prompt).answer_json(schema).await?),
-                None => drop(session.send(prompt).await?),
+                Some(schema) => drop(turn.answer_json(schema).await?),
+                None => drop(turn.await?),
             }
         }
         session.transcript().await?.portable()
@@ -65,12 +73,21 @@ impl Golden {
     }
 }
 
-/// The request of each turn, and the schema of its answer.
-fn recorded_turns(transcript: &Transcript) -> Result<Vec<(Input, Option<Schema>)>> {
+/// What starts a turn.
+#[derive(Default)]
+struct Request {
+    input: Input,
+    /// That of its typed answer.
+    schema: Option<Schema>,
+    context: Option<Value>,
+}
+
+fn recorded_turns(transcript: &Transcript) -> Result<Vec<Request>> {
     let turn = |pair: &[Event]| match pair {
-        [Event::TurnStarted { answer, .. }, Event::User(input)] => {
+        [Event::TurnStarted { answer, context, .. }, Event::User(input)] => {
             let schema = answer.as_ref().map(|schema| Schema::new((**schema).clone())).transpose();
-            Some(schema.map(|schema| (input.clone(), schema)))
+            let context = context.as_deref().cloned();
+            Some(schema.map(|schema| Request { input: input.clone(), schema, context }))
         }
         _ => None,
     };

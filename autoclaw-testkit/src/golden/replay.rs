@@ -1,35 +1,26 @@
 //! Runs an agent through a recording, and judges the result.
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use autoclaw_core::{
-    Code, Error, Model, Result, Session, Value,
+    Code, Error, Result, Session, Value,
     agent::AgentBuilder,
-    message::Input,
     policy::Retry,
+    replay,
     session::{Event, MemoryStore, Transcript},
-    skill::{Effect, Schema},
+    skill::Effect,
 };
 
 use super::{
-    Golden,
-    compare::{Comparer, Difference},
+    compare::{Comparer, Difference, is_given_up},
+    drive::drive,
+    environment::{MISMATCH, rerun, still_clock},
+    fitting::Reroute,
     player::Player,
-    rerun,
+    settings::Golden,
     sourced::Sourced,
-    stage::{self, Reroute, Substitute},
+    stage::{self, Substitute},
 };
-
-pub(super) const MISMATCH: &str = "ERROR_GOLDEN_MISMATCH";
-
-/// The time of day in every golden test: noon UTC on 1 January 2025.
-pub(super) fn still_clock() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(1_735_732_800)
-}
 
 impl Golden {
     pub(super) async fn replay_file(
@@ -44,11 +35,11 @@ impl Golden {
             )),
             _ => error,
         })?;
-        let recorded = recorded.localized()?;
+        let recorded = replay::with_whole_state(recorded.localized()?)?;
         let player = Player::new(&recorded);
         let (session, own_skills) = self.stage(agent, &recorded, &player)?;
         let recorded = recorded.scrubbed(session.agent().secrets())?;
-        let ran = drive(&session, &player, &recorded.events, &self.prompts).await;
+        let ran = drive(self, &session, &player, &recorded.events).await;
         // The session holds the agent, which holds the player.
         player.progress().session = None;
         ran.map_err(|error| error.context(self.path.display()))?;
@@ -60,7 +51,8 @@ impl Golden {
             (progress.reached.clone(), progress.stubbed.len())
         };
         let comparer = Comparer { masks: &self.masks, own_skills: &own_skills, reached: &reached };
-        if let Some(difference) = comparer.first_difference(&recorded.events, &now.events) {
+        let whole = replay::with_whole_state(now.clone())?;
+        if let Some(difference) = comparer.first_difference(&recorded.events, &whole.events) {
             let fits = calls_still_fit(&recorded, &now);
             if !(update && fits) {
                 return Err(self.mismatch(&difference, fits));
@@ -91,7 +83,8 @@ impl Golden {
             .filter_map(|event| if let Event::Reply(reply) = event { Some(reply) } else { None });
         let called: BTreeSet<_> =
             replies.flat_map(|reply| reply.calls()).map(|call| call.name.as_str()).collect();
-        let (mut own_skills, has_sources) = (BTreeSet::new(), !agent.take_sources().is_empty());
+        let has_sources = replay::remove_sources(&mut agent);
+        let mut own_skills = BTreeSet::new();
         let agent = agent.map_skills(|skill| {
             own_skills.insert(skill.name().to_owned());
             let rules = skill.definition();
@@ -116,16 +109,15 @@ impl Golden {
             ));
         }
         let own_skills = Arc::new(own_skills);
-        let session = agent
-            .model(Model::stand_in(&recorded.header.route, player.clone()))
+        let session = replay::pin_policy(agent, &recorded.header.policy)
+            .model(replay::stand_in(&recorded.header.route, player.clone()))
             .outer_middleware(Substitute {
                 player: player.clone(),
                 masks: self.masks.clone(),
                 own_skills: own_skills.clone(),
             })
             .source(Sourced::new(recorded, player, &own_skills, has_sources)?)
-            .middleware(Reroute(player.clone()))
-            .pinned_policy(&recorded.header.policy)
+            .middleware(Reroute { player: player.clone(), recomputes: self.recomputes })
             .retry(Retry::times(0))
             .human(player.clone())
             .store(MemoryStore::new())
@@ -165,6 +157,7 @@ impl Golden {
 fn calls_still_fit(recorded: &Transcript, now: &Transcript) -> bool {
     fn outline(transcript: &Transcript) -> Vec<Value> {
         let mark = |event: &Event| match event {
+            event if is_given_up(event) => None,
             Event::User(input) => Some(input.text().into()),
             Event::Reply(_) => Some("reply".into()),
             Event::Aside { .. } => Some("aside".into()),
@@ -179,86 +172,4 @@ fn calls_still_fit(recorded: &Transcript, now: &Transcript) -> bool {
         transcript.events.iter().filter_map(mark).collect()
     }
     outline(recorded) == outline(now)
-}
-
-/// Does to `session` what the application did to the recorded one.
-///
-/// A turn's own failure is in the log, where it is compared. Only a failure to start is returned.
-async fn drive(
-    session: &Session,
-    player: &Player,
-    events: &[Event],
-    prompts: &[Input],
-) -> Result<()> {
-    let (mut at, mut prompts) = (0, prompts.iter());
-    while let Some(event) = events.get(at) {
-        let end = scene_end(events, at);
-        player.cue(at..end);
-        let logged = session.view().await?.len();
-        let ran = match event {
-            Event::TurnStarted { answer, .. } => {
-                let said = player
-                    .upcoming()
-                    .iter()
-                    .filter_map(|e| if let Event::User(input) = e { Some(input) } else { None });
-                let mut said = said.cloned();
-                let first = said.next().unwrap_or_default();
-                player.progress().early = said.collect();
-                let turn = session.send(prompts.next().cloned().unwrap_or(first));
-                match answer {
-                    Some(schema) => {
-                        turn.answer_json(Schema::unchecked((**schema).clone())?).await.map(drop)
-                    }
-                    None => turn.await.map(drop),
-                }
-            }
-            Event::TurnResumed if session.view().await?.is_resumable() => {
-                session.resume().await.map(drop)
-            }
-            Event::State { writes, .. } => {
-                session
-                    .write_state(|state| {
-                        writes.iter().try_for_each(|(key, value)| state.set(key, value))
-                    })
-                    .await
-            }
-            Event::Aside { .. } | Event::RequestFailed { .. } | Event::Compacted(_) => {
-                session.compact().await.map(drop)
-            }
-            _ => Ok(()),
-        };
-        if session.view().await?.len() == logged {
-            ran?;
-        }
-        at = end;
-    }
-    for unrecorded in prompts {
-        let _in_the_log = session.send(unrecorded.clone()).await;
-    }
-    Ok(())
-}
-
-/// Where the events end that follow from the application's action at `start`.
-fn scene_end(events: &[Event], start: usize) -> usize {
-    let mut later = events.iter().enumerate().skip(start);
-    let last = match events[start] {
-        Event::TurnStarted { .. } | Event::TurnResumed => {
-            later.skip(1).find_map(|(index, event)| match event {
-                // A resume after a crash is no new scene: in a replay the turn simply goes on.
-                Event::TurnEnded { .. } | Event::TurnFailed { .. } | Event::TurnPaused => {
-                    Some(index)
-                }
-                _ => None,
-            })
-        }
-        Event::Aside { .. } | Event::RequestFailed { .. } | Event::Compacted(_) => {
-            later.find_map(|(index, event)| match event {
-                Event::Aside { .. } | Event::RequestFailed { .. } => None,
-                Event::Compacted(_) => Some(index),
-                _ => Some(index - 1),
-            })
-        }
-        _ => Some(start),
-    };
-    last.map_or(events.len(), |last| last + 1)
 }

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use autoclaw_core::{
     Result, Skills, async_trait,
-    message::ToolSpec,
+    message::{ToolKind, ToolSpec},
     session::{Event, Transcript},
-    skill::{Definition, DynSkill, RESERVED_NAMES, SkillSource},
+    skill::{Definition, DynSkill, SkillSource},
 };
 
 use super::{player::Player, stage};
@@ -35,11 +35,12 @@ impl Sourced {
             }
         }
         let is_sourced = |tool: &&ToolSpec| {
-            let is_known = own.contains(&tool.name) || RESERVED_NAMES.contains(&tool.name.as_str());
+            let is_known = own.contains(&tool.name) || tool.stock || tool.kind == ToolKind::Hosted;
             !is_known && (has_sources || tool.name.starts_with("mcp__"))
         };
         let stub = |tool: &ToolSpec| {
             let mut rules = Definition::new(&tool.name, &tool.description);
+            rules.deferred = tool.kind == ToolKind::Deferred;
             rules.approval = asks.contains(&tool.name);
             let rules = if writes.contains(&tool.name) { rules } else { rules.read_only() };
             let skill = DynSkill::new(rules, tool.parameters.clone(), |_, _| async { Ok(()) })?;

@@ -3,11 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use autoclaw_core::{
-    Code, Context, Error, Model, Result, Value, async_trait,
-    hook::{
-        Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, StopDecision, Turn,
-    },
-    message::{Output, Response},
+    Code, Context, Error, Result, Value, async_trait,
+    hook::{Middleware, NextCall, SkillCall, StepDecision, StopDecision, Turn},
+    message::Output,
+    replay,
     session::{Ending, Event},
     skill::DynSkill,
     state::{ExposeSecret, Secrets},
@@ -71,26 +70,6 @@ fn with_secrets(recorded: &Value, secrets: &Secrets) -> Result<Value> {
     Ok(serde_json::from_str(&whole)?)
 }
 
-/// Inside the application's middleware: whichever model that chose, the recording answers.
-pub(super) struct Reroute(pub(super) Player);
-
-#[async_trait]
-impl Middleware for Reroute {
-    async fn around_request(
-        &self,
-        turn: &Turn,
-        mut call: ModelCall,
-        next: NextRequest<'_>,
-    ) -> Result<Response> {
-        call.model = Model::stand_in(&self.0.route(), self.0.clone());
-        if call.aside().is_none() {
-            turn.route(&call.model).await?;
-            outgrown::replay_fitting(turn, &self.0).await?;
-        }
-        next.run(call).await
-    }
-}
-
 /// Outside the application's middleware: where a result matches, the recorded one goes onward, so
 /// that masked values cannot change the rest of the run.
 pub(super) struct Substitute {
@@ -104,7 +83,7 @@ impl Middleware for Substitute {
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
         let early = std::mem::take(&mut self.player.progress().early);
         for input in early {
-            turn.log(Event::User(input)).await?;
+            replay::append(turn, Event::User(input)).await?;
         }
         // The clock stands still in a replay, so a time budget runs out where it did before.
         let timed_out = self.player.upcoming().windows(2).find_map(|pair| match pair {
@@ -162,7 +141,7 @@ impl Middleware for Substitute {
         }
         for (key, value) in &recorded.state {
             if stubbed || self.masks.hides_state(key) && state.get::<Value>(key)?.is_some() {
-                state.set(key, &with_secrets(value, &turn.secrets())?)?;
+                state.set(key, &with_secrets(value, &replay::secrets(turn))?)?;
             }
         }
         recorded.result.clone()

@@ -1,6 +1,7 @@
 //! Work that goes on in the background, while a turn does and after it.
 
 mod log;
+mod sessions;
 mod skills;
 mod table;
 mod wake;
@@ -10,14 +11,17 @@ use std::{fmt, sync::Arc};
 use futures_util::{FutureExt, future::BoxFuture};
 
 pub use self::log::JobLog;
-use self::table::{Job, Records, Table};
+use self::{
+    sessions::RunningSessions,
+    table::{Job, Records, Table},
+};
 use crate::{
-    agent::{AgentBuilder, Extension, Sending, Session},
+    agent::{AgentBuilder, Extension, Session, TurnBuilder},
     error::{Error, Result},
     skill::{Context, Skills},
 };
 
-type Waker = Arc<dyn Fn(Session, Sending) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+type Waker = Arc<dyn Fn(Session, TurnBuilder) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// An [`Extension`] with `job_list`, `job_output` and `job_kill`. A session sees only its own jobs.
 ///
@@ -27,6 +31,7 @@ type Waker = Arc<dyn Fn(Session, Sending) -> BoxFuture<'static, Result<()>> + Se
 #[must_use]
 pub struct Jobs {
     table: Arc<Table>,
+    sessions: RunningSessions,
     waker: Waker,
     #[cfg(feature = "local")]
     code: Option<super::CodeRunner>,
@@ -36,6 +41,7 @@ impl Default for Jobs {
     fn default() -> Self {
         Self {
             table: Arc::default(),
+            sessions: RunningSessions::default(),
             waker: Arc::new(|_, turn| async { turn.await.map(drop) }.boxed()),
             #[cfg(feature = "local")]
             code: None,
@@ -58,7 +64,7 @@ impl Jobs {
     /// Sets what runs the turn that a finished job starts, as to stream it to the user. Pass on its
     /// error: after `ERROR_SESSION_BUSY` it is tried again. By default the reply is only in the
     /// log.
-    pub fn on_wake<F>(self, run: impl Fn(Session, Sending) -> F + Send + Sync + 'static) -> Self
+    pub fn on_wake<F>(self, run: impl Fn(Session, TurnBuilder) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
@@ -78,8 +84,10 @@ impl Jobs {
     where
         F: Future<Output = Result<String>> + Send + 'static,
     {
-        let session =
-            Session::of(cx).ok_or_else(|| Error::config("a job needs an agent's session"))?;
+        let session = self.sessions.get(&cx.call.session).ok_or_else(|| {
+            Error::config("a job needs a session of an agent that has these jobs")
+                .with_hint("Build the agent with `.extend(jobs.clone())`.")
+        })?;
         let (number, job) = (cx.handle().0, Job::new(title));
         self.table.add(&cx.call.session, number, job.clone())?;
         let record = table::Record::running(title);
@@ -98,7 +106,9 @@ impl Jobs {
 impl Extension for Jobs {
     fn install(self, agent: AgentBuilder) -> Result<AgentBuilder> {
         let skills: Skills = skills::all(&self)?.into_iter().collect();
-        Ok(agent.skills(skills).middleware(wake::Herald(self.table)))
+        let Self { table, sessions, .. } = self;
+        let agent = agent.during_turns(move |session| sessions.register(session));
+        Ok(agent.skills(skills).middleware(wake::Herald(table)))
     }
 }
 

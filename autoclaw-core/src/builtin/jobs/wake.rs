@@ -18,7 +18,7 @@ use crate::{
     error::{Code, Result},
     hook::{Middleware, StepDecision, StopDecision, Turn},
     message::Note,
-    session::{Ending, Outcome, View},
+    session::{Ending, Origin, Outcome, View},
 };
 
 const NEWS: &str = "A background job has ended.";
@@ -43,7 +43,9 @@ pub(super) async fn wake(jobs: &Jobs, session: Session, number: u64, job: &Arc<J
         let woken = match session.view().await {
             Ok(view) if view.turn().is_some() || job.told.load(SeqCst) => None,
             Ok(view) if !is_recorded(&view, number) || wakes(&view) >= MAX_WAKES => break,
-            _ => Some((jobs.waker)(session.clone(), session.send_if_idle(NEWS)).await),
+            _ => Some(
+                (jobs.waker)(session.clone(), session.send_if_idle(NEWS).origin(Origin::Job)).await,
+            ),
         };
         match woken {
             Some(Ok(())) => break,
@@ -70,13 +72,10 @@ struct News {
 
 impl Herald {
     async fn count_wake(&self, turn: &Turn) -> Result<()> {
-        let first = turn
-            .view()
-            .turn()
-            .filter(|turn| turn.steps == 0)
-            .and_then(|turn| turn.requests.first().cloned());
-        let count = match (first, wakes(&turn.view())) {
-            (Some((_, request)), count) if *request == *NEWS => Some(count + 1),
+        let starting =
+            turn.view().turn().filter(|turn| turn.steps == 0).map(|turn| turn.origin.clone());
+        let count = match (starting, wakes(&turn.view())) {
+            (Some(Origin::Job), count) => Some(count + 1),
             (Some(_), 1..) => None,
             _ => return Ok(()),
         };

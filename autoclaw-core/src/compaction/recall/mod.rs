@@ -4,6 +4,7 @@ mod search;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use self::search::Search;
 use super::{Compaction, meter::Meter, render};
@@ -16,8 +17,9 @@ use crate::{
     skill::{Context, Execute, Skill},
 };
 
-const NAME: &str = "recall";
+pub(super) const NAME: &str = "recall";
 const MAX_PAGE_TOKENS: u64 = 4000;
+const RECORDS_AT_A_TIME: u64 = 512;
 
 /// Get back earlier text that was cut, pruned or summarized.
 #[derive(Deserialize, JsonSchema, Skill)]
@@ -51,47 +53,61 @@ struct Original {
     is_echo: bool,
 }
 
-impl Execute<Compaction> for Recall {
+impl Execute for Recall {
     type Output = Output;
 
-    async fn execute(self, cx: &Context<Compaction>) -> Result<Output> {
-        let turn = Turn::of(cx).ok_or_else(|| Error::config("`recall` runs only inside a turn"))?;
-        let offset = usize::try_from(self.offset).unwrap_or(usize::MAX);
-        let wanted = Some(Handle(self.handle)).filter(|handle| handle.0 > 0);
-        let mut search =
-            (!self.query.trim().is_empty()).then(|| Search::new(&self.query)).transpose()?;
-        if wanted.is_none() && search.is_none() {
-            return Err(Error::new(Code::InvalidInput, "give a `query` or a `handle`")
-                .with_paths(["/query"]));
-        }
-
-        let (mut pages, mut last, mut found) =
-            (turn.journal().log.pages(0), Numbering::default(), None);
-        while found.is_none()
-            && let Some(page) = pages.next().await?
-        {
-            let all = page.iter().filter_map(|record| original(&record.event, &mut last));
-            let mut all =
-                all.filter(|one| wanted.map_or(!one.is_echo, |wanted| one.handle == wanted));
-            match &mut search {
-                Some(search) => all.for_each(|one| search.scan(&one)),
-                None => found = all.next(),
-            }
-        }
-
-        let (view, settings) = (turn.view(), cx.deps());
-        let limits = view.route().and_then(|route| settings.limits(&view, route).ok()?);
-        let tokens =
-            limits.map_or(MAX_PAGE_TOKENS, |limits| (limits.room / 4).min(MAX_PAGE_TOKENS));
-        let meter = settings.meter(&view, &view.route().cloned().unwrap_or_default());
-        if let Some(search) = search {
-            return Ok(Output::text(search.report(meter, offset, tokens)));
-        }
-        let missing =
-            || format!("there is no handle {}; they go up to {}", self.handle, last.last().0);
-        let original = found.ok_or_else(|| Error::new(Code::NotFound, missing()))?;
-        Ok(original.page(meter, offset, tokens))
+    /// It reads the turn's log, so [`serve`] takes the place of this.
+    async fn execute(self, _cx: &Context) -> Result<Output> {
+        Err(Error::new(Code::Config, "`recall` runs only behind the compaction middleware"))
     }
+}
+
+pub(super) async fn serve(arguments: Value, turn: Turn, settings: Compaction) -> Result<Output> {
+    let Recall { query, handle, offset } = serde_json::from_value(arguments)?;
+    let offset = usize::try_from(offset).unwrap_or(usize::MAX);
+    let wanted = (handle > 0).then_some(Handle(handle));
+    let view = turn.view();
+    let limits = view.route().and_then(|route| settings.limits(&view, route).ok()?);
+    let tokens = limits.map_or(MAX_PAGE_TOKENS, |limits| (limits.room / 4).min(MAX_PAGE_TOKENS));
+    let meter = settings.meter(&view, &view.route().cloned().unwrap_or_default());
+
+    if !query.trim().is_empty() {
+        let mut search = Search::new(&query)?;
+        find(&turn, |original| {
+            if wanted.map_or(!original.is_echo, |wanted| original.handle == wanted) {
+                search.scan(original);
+            }
+            false
+        })
+        .await?;
+        return Ok(Output::text(search.report(meter, offset, tokens)));
+    }
+    let Some(wanted) = wanted else {
+        let error = Error::new(Code::InvalidInput, "give a `query` or a `handle`");
+        return Err(error.with_paths(["/query"]));
+    };
+    match find(&turn, |original| original.handle == wanted).await? {
+        Some(original) => Ok(original.page(meter, offset, tokens)),
+        None => {
+            let Handle(last) = view.numbering().last();
+            let message = format!("there is no handle {handle}; they go up to {last}");
+            Err(Error::new(Code::NotFound, message))
+        }
+    }
+}
+
+/// Shows `is_it` each message and result of the log in order, until it accepts one.
+async fn find(turn: &Turn, mut is_it: impl FnMut(&Original) -> bool) -> Result<Option<Original>> {
+    let mut numbering = Numbering::default();
+    for start in (0..turn.view().len()).step_by(RECORDS_AT_A_TIME as usize) {
+        let page = turn.store().read(turn.session(), start..start + RECORDS_AT_A_TIME).await?;
+        let mut originals =
+            page.iter().filter_map(|record| original(&record.event, &mut numbering));
+        if let Some(found) = originals.find(&mut is_it) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
 }
 
 impl Original {

@@ -21,7 +21,7 @@ pub(crate) struct Rules {
 
 /// What a folder hands down to the entries in it.
 #[derive(Clone, Debug)]
-pub(super) struct Standing {
+pub(super) struct GoalProgress {
     pub(super) class: Class,
     name: String,
     /// The application has said that no rule of names applies here.
@@ -82,10 +82,10 @@ impl Rules {
         self.known.iter().filter(|(_, class)| **class > Class::Ordinary).map(|(path, _)| &**path)
     }
 
-    pub(super) fn standing_of(&self, path: &Path) -> Standing {
+    pub(super) fn standing_of(&self, path: &Path) -> GoalProgress {
         let mut reached = self.area.root.clone();
         let own = self.known.get(&reached).copied();
-        let mut standing = Standing {
+        let mut standing = GoalProgress {
             class: own.unwrap_or(Class::Ordinary),
             name: names::lower(&reached),
             is_lifted: own == Some(Class::Ordinary),
@@ -104,7 +104,7 @@ impl Rules {
     }
 
     /// The standing of the entry at `path`, in a folder of the standing `outer`.
-    pub(super) fn step(&self, outer: &Standing, path: &Path, kind: &Kind) -> Standing {
+    pub(super) fn step(&self, outer: &GoalProgress, path: &Path, kind: &Kind) -> GoalProgress {
         let name = names::lower(path);
         let known = outer.holds_known.then(|| self.known.get(path).copied()).flatten();
         let is_lifted = known.map_or(outer.is_lifted, |class| class == Class::Ordinary);
@@ -120,10 +120,10 @@ impl Rules {
             }
         };
         let is_among_packages = outer.is_among_packages || names::holds_packages(&name);
-        Standing { class, name, is_lifted, is_among_packages, holds_known }
+        GoalProgress { class, name, is_lifted, is_among_packages, holds_known }
     }
 
-    fn by_name(&self, outer: &Standing, path: &Path, name: &str, kind: &Kind) -> Class {
+    fn by_name(&self, outer: &GoalProgress, path: &Path, name: &str, kind: &Kind) -> Class {
         let is_folder = *kind == Kind::Folder;
         let defines_a_skill = self.is_searched_for_skills && names::SKILL_FILES.contains(&name);
         match outer.is_among_packages {

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Rules, git, names, rules::Standing, scripts};
+use super::{Rules, git, names, rules::GoalProgress, scripts};
 use crate::{
     error::{Code, Error, Result},
     trust::{self, Area, Class, Trail},
@@ -154,7 +154,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Takes in one entry of a folder, and returns it if it is a folder to go into.
-    fn visit(&mut self, entry: &DirEntry, outer: &Standing) -> Option<(PathBuf, Standing)> {
+    fn visit(&mut self, entry: &DirEntry, outer: &GoalProgress) -> Option<(PathBuf, GoalProgress)> {
         let path = entry.path();
         let kind = kind_of(entry, &path)?;
         let mut standing = self.rules.step(outer, &path, &kind);
@@ -178,7 +178,7 @@ impl<'a> Walk<'a> {
         None
     }
 
-    fn visit_protected_file(&mut self, entry: &DirEntry, path: &Path, standing: &Standing) {
+    fn visit_protected_file(&mut self, entry: &DirEntry, path: &Path, standing: &GoalProgress) {
         if let Some(file) = entry.metadata().ok().filter(has_other_names) {
             self.linked.insert(file_id(&file), standing.class);
         }

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::rounds::{Digest, Tickets, request_key};
 use crate::{
     error::{Code, Error, Result},
-    human::{Answer, Human, Question},
+    human::{Answer, Approval, Human, Question, Verdict},
     message::visible,
     state::SessionKey,
 };
@@ -76,21 +76,6 @@ impl Asker {
         Some(InputRequiredResult::new(Some([request].into()), Some(ticket)))
     }
 
-    pub(super) async fn approve(
-        &self,
-        skill: &str,
-        arguments: &Value,
-        concern: Option<&str>,
-    ) -> Result<()> {
-        let why = concern.map(|reason| format!("\nYou are asked because {reason}."));
-        let message = format!("Run `{skill}` with {arguments:#}?{}", why.unwrap_or_default());
-        let field = json!({"type": "boolean", "title": "Run it"});
-        match self.elicit(&visible(&message), field, true).await? {
-            Value::Bool(true) => Ok(()),
-            _ => Err(refused("the call was not approved")),
-        }
-    }
-
     /// The value that the user gives to a form of one field.
     async fn elicit(&self, message: &str, field: Value, can_wait: bool) -> Result<Value> {
         let peer = self
@@ -131,6 +116,18 @@ impl Asker {
 
 #[async_trait]
 impl Human for Asker {
+    async fn approve(&self, _session: &SessionKey, approval: &Approval) -> Result<Verdict> {
+        let mut message = format!("Run `{}` with {:#}?", approval.skill, approval.arguments);
+        if approval.by_skill {
+            message += &format!("\nYou are asked because {}.", approval.reason);
+        }
+        let field = json!({"type": "boolean", "title": "Run it"});
+        Ok(match self.elicit(&visible(&message), field, true).await? {
+            Value::Bool(true) => Verdict::Allow,
+            _ => Verdict::Deny { reason: "the person said no".into() },
+        })
+    }
+
     async fn ask(&self, _session: &SessionKey, question: &Question) -> Result<Option<Answer>> {
         let choice = json!({"type": "string", "enum": question.options});
         let field = match (question.options.is_empty(), question.multiple) {

@@ -1,6 +1,6 @@
 //! Answers one host's requests.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use parking_lot::Mutex;
 use rmcp::{
@@ -15,37 +15,42 @@ use rmcp::{
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::{Memory, Server, asker::Asker};
+use super::{Server, asker::Asker, sharing::Sharing};
 use crate::{
+    engine::{AgentConfig, TurnConfig, Update},
     error::{Code, Error, Result},
     mcp::identity,
-    message::{Block, Handle, Output, numbers},
-    policy::{Permissions, placeholders},
-    skill::{Context, DynSkill, Effect},
-    state::{SessionId, SessionKey, State},
+    message::{Block, Output, ToolCall, numbers},
+    policy::{Approvals, Permissions},
+    provider::Model,
+    skill::{DynSkill, Effect},
+    state::{SessionId, SessionKey},
 };
 
 pub(super) struct Handler {
     server: Arc<Server>,
-    /// What the host's calls share, as the calls of one session do.
-    session: Context,
-    last_call: Mutex<Handle>,
-    memory: Arc<Memory>,
+    session: SessionKey,
+    sharing: Arc<Sharing>,
 }
 
 impl Handler {
     pub(super) fn new(server: Arc<Server>) -> Self {
         // Each host numbers its calls from the start, so even beside a stored session it needs an
         // id of its own. Otherwise two calls would have the same idempotency key.
-        let mut session =
-            Context::default().with_session(SessionKey::new(&server.tenant, SessionId::random()));
-        session.call.tenant_store = server.store.clone();
-        session.call.secrets = Arc::new(server.secrets.clone());
-        session.call.permissions = server.permissions;
-        let memory = server.shared.clone().unwrap_or_default();
-        Self { server, session, last_call: Mutex::default(), memory }
+        let session = SessionKey::new(&server.tenant, SessionId::random());
+        let sharing = Sharing {
+            memory: server.shared.clone().unwrap_or_default(),
+            tenant_store: server.store.clone(),
+            last_call: Mutex::default(),
+        };
+        Self { server, session, sharing: Arc::new(sharing) }
     }
 
+    async fn permissions(&self) -> Result<Permissions> {
+        Ok(self.server.permissions.min(self.sharing.memory.permissions().await?))
+    }
+
+    /// Takes a call through the pipeline that a model's calls take.
     async fn run(
         &self,
         skill: &DynSkill,
@@ -53,63 +58,46 @@ impl Handler {
         asker: Arc<Asker>,
         host: &RequestContext<RoleServer>,
     ) -> Result<Output> {
-        let must_ask = skill.definition().needs_approval(self.server.permissions)?;
         if let Some(number) = numbers::first_rounded(&arguments) {
             let message = format!("a number near {number} has too many digits to be read exactly");
             return Err(Error::new(Code::InvalidInput, message).with_hint("Send it as a string."));
         }
-        let arguments = skill.schema().check(arguments)?.value;
-        placeholders::refuse(skill, &arguments, &self.server.secrets)?;
-        let mut cx = self.session.clone();
-        let concern = skill.concern(&arguments, &cx).await?;
-        if must_ask || concern.is_some() && self.server.permissions != Permissions::Full {
-            asker.approve(skill.name(), &arguments, concern.as_deref()).await?;
-        }
-        cx.call.approved = concern;
-        (cx.call.human, cx.call.cancel) = (asker, host.ct.clone());
-        cx.call.handle = self.last_call.lock().advance();
-        let attempt = |state: &State| {
-            let mut cx = cx.clone();
-            cx.call.state = state.clone();
-            run_with_progress(skill, arguments.clone(), cx, host)
+        let approvals =
+            Approvals { permissions: self.permissions().await?, ..Approvals::default() };
+        let agent = AgentConfig {
+            // No request is made.
+            model: Model::new("mcp/host"),
+            prompt: Arc::default(),
+            skills: Arc::new(skill.clone().into()),
+            sources: Vec::new(),
+            middleware: vec![Arc::new(approvals), self.sharing.clone()],
+            observers: Vec::new(),
+            human: asker,
+            secrets: Arc::new(self.server.secrets.clone()),
+            clock: Arc::new(SystemTime::now),
+            trace_content: false,
         };
-
-        // Read-only calls run side by side. Any other has the session to itself, and so has one
-        // that must run again because what it read has changed.
-        let mut first = None;
-        if skill.definition().effect == Effect::ReadOnly {
-            let state = self.memory.read(&self.server.secrets).await?;
-            let output = attempt(&state).await?;
-            if !state.has_writes() {
-                return Ok(output);
+        let (progress, reports) = mpsc::channel(64);
+        let feed = Arc::new(move |update| {
+            if let Update::Progress { message, .. } = update {
+                let _the_host_is_far_behind = progress.try_send(message);
             }
-            first = Some((output, state));
-        }
-        let held = self.memory.hold(&self.server.secrets).await?;
-        let (output, state) =
-            match first.filter(|(_, state)| !state.is_stale(held.state().committed())) {
-                Some(first) => first,
-                None => {
-                    let state = held.state();
-                    (attempt(&state).await?, state)
-                }
-            };
-        held.commit(state).await.map_err(|error| {
-            error.context("the skill ran, but its state was not saved").with_retryable(false)
-        })?;
-        Ok(output)
+        });
+        let turn =
+            TurnConfig { feed: Some(feed), cancel: host.ct.clone(), ..TurnConfig::default() };
+        let call = ToolCall::new(skill.name(), arguments.to_string());
+        with_progress(agent.call_alone(self.session.clone(), turn, call), reports, host).await
     }
 }
 
-async fn run_with_progress(
-    skill: &DynSkill,
-    arguments: Value,
-    mut cx: Context,
+/// Passes `reports` on to the host, for as long as `running` takes.
+async fn with_progress(
+    running: impl Future<Output = Result<Output>>,
+    mut reports: mpsc::Receiver<String>,
     host: &RequestContext<RoleServer>,
 ) -> Result<Output> {
-    let (progress, mut reports) = mpsc::channel(64);
-    cx.call.progress = Arc::new(move |message| _ = progress.try_send(message));
-    let (mut running, mut sent) = (Box::pin(skill.run(arguments, cx)), 0.0);
+    let mut running = Box::pin(running);
+    let mut sent = 0.0;
     let mut report = async |message: String| {
         let Some(token) = host.meta.get_progress_token() else { return };
         sent += 1.0;
@@ -141,8 +129,9 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let may_run =
-            |skill: &&DynSkill| skill.definition().needs_approval(self.server.permissions).is_ok();
+        let unreadable = |error: Error| ErrorData::internal_error(error.message().to_owned(), None);
+        let permissions = self.permissions().await.map_err(unreadable)?;
+        let may_run = |skill: &&DynSkill| skill.definition().needs_approval(permissions).is_ok();
         Ok(ListToolsResult::with_all_items(
             self.server.skills.iter().filter(may_run).map(tool).collect(),
         ))

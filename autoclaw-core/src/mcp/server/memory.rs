@@ -12,7 +12,7 @@ use crate::{
     backoff::Backoff,
     error::{Code, Result},
     session::{Event, Journal, Log, Scrubbed},
-    state::{Secrets, State, Values},
+    state::{Permissions, Secrets, State, Values},
 };
 
 /// How long a call waits for a session that another process holds.
@@ -37,6 +37,14 @@ pub(super) struct Held<'a> {
 impl Memory {
     pub(super) fn stored(log: Log) -> Self {
         Self { log: Some(log.into()), ..Self::default() }
+    }
+
+    /// The limit that a stored session puts on its calls.
+    pub(super) async fn permissions(&self) -> Result<Permissions> {
+        Ok(match &self.log {
+            Some(log) => log.latest().await?.permissions(),
+            None => Permissions::Full,
+        })
     }
 
     /// The state as it stands, without waiting for a writer.

@@ -6,6 +6,7 @@ mod http;
 mod memory;
 mod peer;
 mod rounds;
+mod sharing;
 
 use std::{fmt, sync::Arc};
 
@@ -116,7 +117,8 @@ impl Server {
         let id = self.session.clone().unwrap_or_else(SessionId::random);
         let key = SessionKey::new(&self.tenant, id).checked()?;
         if self.session.is_some() {
-            self.shared = Some(Memory::stored(Log::new(self.store.clone(), key)).into());
+            self.shared =
+                Some(Memory::stored(Log::new(self.store.clone(), key, Arc::default())).into());
         }
         crate::background::unblock(move || {
             for skill in &self.skills {

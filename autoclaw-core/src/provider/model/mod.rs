@@ -87,7 +87,7 @@ impl Model {
     /// A model that passes for `route` while `provider` plays back replies from a log.
     ///
     /// Logged replies already look like native calls, so action mode is recorded but not applied.
-    pub fn stand_in(route: &Route, provider: impl Provider) -> Self {
+    pub(crate) fn stand_in(route: &Route, provider: impl Provider) -> Self {
         let source = Source::StandIn(Arc::new(provider));
         Self::from_source(route.model.clone(), Ok(source)).with(|inner| {
             (inner.window, inner.tool_mode) = (route.window, Some(route.tool_mode));

@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use super::{Count, View};
-use crate::message::{Block, Bulk, Entry, Gauge, Part};
+use crate::message::{Block, ContentSize, Entry, Part, TokenRates};
 
 /// Estimates the tokens in the parts of a session's next request, so that they add up to the
 /// provider's count of the whole. It has learnt from each count so far.
@@ -15,7 +15,7 @@ use crate::message::{Block, Bulk, Entry, Gauge, Part};
 #[derive(Clone, Copy, Debug)]
 pub struct TokenMeter<'a> {
     view: &'a View,
-    gauge: &'a Gauge,
+    rates: &'a TokenRates,
     /// Makes the estimates of the parts add up to `total`, as far as the text can explain it.
     scale: f64,
     total: u64,
@@ -25,8 +25,8 @@ impl View {
     /// A meter for the next request.
     pub fn meter(&self) -> TokenMeter<'_> {
         let tally = &self.window.tally;
-        let scale = tally.scale(self.window.bulk);
-        TokenMeter { view: self, gauge: &tally.gauge, scale, total: self.tokens() }
+        let scale = tally.scale(self.window.size);
+        TokenMeter { view: self, rates: &tally.rates, scale, total: self.tokens() }
     }
 }
 
@@ -34,9 +34,9 @@ impl TokenMeter<'_> {
     /// The same meter, going by the text alone. Use it where a count may have been wrong.
     #[must_use]
     pub fn untaught(self) -> Self {
-        static UNTAUGHT: LazyLock<Gauge> = LazyLock::new(Gauge::default);
-        let total = UNTAUGHT.tokens(self.view.window.bulk);
-        Self { view: self.view, gauge: &UNTAUGHT, scale: 1.0, total }
+        static UNTAUGHT: LazyLock<TokenRates> = LazyLock::new(TokenRates::default);
+        let total = UNTAUGHT.tokens(self.view.window.size);
+        Self { view: self.view, rates: &UNTAUGHT, scale: 1.0, total }
     }
 
     /// The whole request.
@@ -51,40 +51,40 @@ impl TokenMeter<'_> {
 
     /// The estimates of all the parts together, which a count can exceed.
     pub(crate) fn parts(&self) -> u64 {
-        self.scaled(self.view.window.bulk)
+        self.scaled(self.view.window.size)
     }
 
     /// The system prompt alone.
     pub fn system(&self) -> u64 {
-        self.scaled(self.view.window.system_bulk)
+        self.scaled(self.view.window.system_size)
     }
 
     /// The system prompt and the tools.
     pub fn prompt(&self) -> u64 {
-        self.scaled(self.view.window.prompt_bulk)
+        self.scaled(self.view.window.prompt_size)
     }
 
     /// Whole messages.
     pub fn entries(&self, entries: &[Entry]) -> u64 {
-        self.scaled(entries.iter().map(Entry::bulk).sum())
+        self.scaled(entries.iter().map(Entry::size).sum())
     }
 
     /// One part of a reply.
     pub fn part(&self, part: &Part) -> u64 {
-        self.scaled(Bulk::of_part(part))
+        self.scaled(ContentSize::of_part(part))
     }
 
     /// Plain text.
     pub fn text(&self, text: &str) -> u64 {
-        self.scaled(Bulk::of_text(text))
+        self.scaled(ContentSize::of_text(text))
     }
 
     /// All of a message but its words: the markers around it, and the attachments among `blocks`.
     pub fn frame(&self, blocks: &[Block]) -> u64 {
-        self.gauge.tokens(Bulk::framed("", blocks.iter().map(Block::pictures).sum()))
+        self.rates.tokens(ContentSize::framed("", blocks.iter().map(Block::pictures).sum()))
     }
 
-    fn scaled(&self, bulk: Bulk) -> u64 {
-        (self.gauge.tokens(bulk) as f64 * self.scale).ceil() as u64
+    fn scaled(&self, size: ContentSize) -> u64 {
+        (self.rates.tokens(size) as f64 * self.scale).ceil() as u64
     }
 }

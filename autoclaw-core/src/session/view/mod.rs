@@ -7,14 +7,10 @@ mod turn;
 mod window;
 mod withheld;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::turn::Fingerprint;
 pub use self::{
     meter::TokenMeter,
     pending::PendingCall,
@@ -22,10 +18,9 @@ pub use self::{
     turn::{Ending, TurnView},
 };
 use self::{pending::Pending, window::Window, withheld::Withheld};
-use super::{Aside, CallResult, Event, Numbering, Record, Summary};
+use super::{Aside, CallResult, Event, Fold, Folds, Numbering, Origin, Record, Summary};
 use crate::{
     error::{Code, Error, Result},
-    human::{Approval, Verdict},
     message::{Handle, History, Input, Message, Prompt, Response, Route, Usage, UsageByModel},
     state::{Patches, Permissions, SessionId, State, Values},
 };
@@ -54,8 +49,10 @@ pub struct View {
     /// The last turn, if it failed.
     failed: Option<TurnView>,
     usage: UsageByModel,
-    /// The skills and reasons for which a person has said "for the session".
-    allowed: BTreeSet<(String, String)>,
+    /// That of the latest turn.
+    origin: Option<Origin>,
+    #[serde(skip)]
+    pub(super) folds: Folds,
 }
 
 impl View {
@@ -64,6 +61,20 @@ impl View {
         let mut view = Self::default();
         events.into_iter().try_for_each(|event| view.apply(event, 0))?;
         Ok(view)
+    }
+
+    pub(crate) fn with_folds(folds: Folds) -> Self {
+        Self { folds, ..Self::default() }
+    }
+
+    /// The fold `F`, if the agent that read this view has middleware that keeps it.
+    pub fn fold<F: Fold>(&self) -> Option<Arc<F>> {
+        self.folds.get()
+    }
+
+    /// Who or what started the latest turn, if there has been one.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
     }
 
     /// How many events have been applied.
@@ -124,7 +135,7 @@ impl View {
 
     /// Whether any message of the next request has an image or a document.
     pub fn has_attachments(&self) -> bool {
-        self.window.bulk.images() > 0
+        self.window.size.images() > 0
     }
 
     /// The model of the last step.
@@ -178,11 +189,6 @@ impl View {
         self.pending.as_ref()?.get(handle)
     }
 
-    /// Whether a person has allowed calls like this one for the whole session.
-    pub fn allows(&self, approval: &Approval) -> bool {
-        self.allowed.contains(&(approval.skill.clone(), approval.reason.clone()))
-    }
-
     /// What every request so far has used, with the asides and those that failed.
     pub fn usage(&self) -> Usage {
         self.usage.total()
@@ -191,11 +197,6 @@ impl View {
     /// The same, for each model.
     pub fn usage_by_model(&self) -> &UsageByModel {
         &self.usage
-    }
-
-    /// The turn that [`is_resumable`](Self::is_resumable).
-    pub(crate) fn resumable_turn(&self) -> Option<&TurnView> {
-        self.turn.as_ref().or(self.failed.as_ref())
     }
 
     /// The prompt and messages of an aside.
@@ -231,6 +232,7 @@ impl View {
         self.last_writer = record.writer;
         self.apply(&record.event, record.at)?;
         self.note_redactions(record);
+        self.folds.apply(record);
         Ok(())
     }
 
@@ -266,7 +268,8 @@ impl View {
             Event::Route(route) => self.set_route(route),
             Event::SkillsLoaded { names } => self.window.load_skills(names),
             Event::Permissions { limit } => self.permissions = Some(*limit),
-            Event::TurnStarted { parent, .. } => {
+            Event::TurnStarted { origin, parent, .. } => {
+                self.origin = Some(origin.clone());
                 self.parent = self.parent.take().or_else(|| parent.clone());
                 self.turn = Some(TurnView::default());
                 self.failed = None;
@@ -320,7 +323,9 @@ impl View {
             Event::ApprovalAsked(approval) => self.update_call(approval.call, |call| {
                 (call.approval, call.verdict, call.asked_at) = (Some(approval.clone()), None, at);
             }),
-            Event::ApprovalAnswered { call, verdict } => self.decide(*call, verdict),
+            Event::ApprovalAnswered { call, verdict } => {
+                self.update_call(*call, |call| call.verdict = Some(verdict.clone()));
+            }
             Event::TurnPaused
             | Event::Retrying { .. }
             | Event::FellBack { .. }
@@ -393,21 +398,9 @@ impl View {
             self.pending = Some(step);
             return;
         }
-        if let (Some(turn), Some(fingerprint)) = (&mut self.turn, step.fingerprint()) {
-            turn.remember(fingerprint);
-        }
         for (handle, message) in step.into_messages() {
             self.window.push(handle, message);
         }
-    }
-
-    fn decide(&mut self, handle: Handle, verdict: &Verdict) {
-        if *verdict == Verdict::AllowForSession
-            && let Some(asked) = self.pending_call(handle).and_then(|call| call.approval.clone())
-        {
-            self.allowed.insert((asked.skill, asked.reason));
-        }
-        self.update_call(handle, |call| call.verdict = Some(verdict.clone()));
     }
 
     fn update_call(&mut self, handle: Handle, change: impl FnOnce(&mut PendingCall)) {

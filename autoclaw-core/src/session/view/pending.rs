@@ -1,18 +1,12 @@
 //! A reply that waits for the results of its calls.
 
-use std::{
-    collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Fingerprint;
 use crate::{
     human::{Answer, Approval, Question, Verdict},
-    message::{
-        Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json, parse_json,
-    },
+    message::{Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json},
     session::{CallResult, Numbering},
 };
 
@@ -134,27 +128,6 @@ impl Pending {
             content: result.content(),
             is_error: result.result.is_err(),
         });
-    }
-
-    pub(super) fn fingerprint(&self) -> Option<Fingerprint> {
-        let (mut calls, mut results) = (DefaultHasher::new(), DefaultHasher::new());
-        for Slot { call: PendingCall { call, .. }, result, .. } in &self.slots {
-            // Spacing and key order do not make a call a different one.
-            let value = parse_json(&call.arguments).ok().and_then(|v| json::sorted(v).ok());
-            let arguments = value.map_or_else(|| call.arguments.clone(), |value| value.to_string());
-            (&call.name, arguments).hash(&mut calls);
-            let result = result.as_ref()?;
-            result.text().hash(&mut results);
-            result
-                .content
-                .iter()
-                .filter_map(|block| block.blob())
-                .for_each(|blob| blob.id().hash(&mut results));
-        }
-        let had_effects = self.slots.iter().any(|slot| slot.call.started);
-        let fingerprint =
-            Fingerprint { calls: calls.finish(), results: results.finish(), had_effects };
-        (!self.slots.is_empty()).then_some(fingerprint)
     }
 
     pub(super) fn into_messages(self) -> impl Iterator<Item = (Handle, Message)> {

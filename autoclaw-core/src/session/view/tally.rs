@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Bulk, Gauge};
+use crate::message::{ContentSize, TokenRates};
 
 /// The most by which a count scales the estimates of the window's parts. Any more belongs to no
 /// part, and lasts only until the history changes.
@@ -26,7 +26,7 @@ pub struct Count {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
-    pub(super) gauge: Gauge,
+    pub(super) rates: TokenRates,
     anchor: Anchor,
     /// The last count as a share of the estimate, if it was too low to be believed alone.
     doubted: Option<f64>,
@@ -35,55 +35,55 @@ pub(super) struct Tally {
 /// The last point at which the size in tokens was known.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Anchor {
-    bulk: Bulk,
+    size: ContentSize,
     tokens: u64,
     /// The messages that the provider counted. `None` if `tokens` is itself an estimate.
     counted: Option<usize>,
 }
 
 impl Tally {
-    /// The size of a window that has grown to `bulk`.
-    pub(super) fn tokens(&self, bulk: Bulk) -> u64 {
-        self.anchor.tokens + self.gauge.tokens(bulk - self.anchor.bulk)
+    /// The size of a window that has grown to `size`.
+    pub(super) fn tokens(&self, size: ContentSize) -> u64 {
+        self.anchor.tokens + self.rates.tokens(size - self.anchor.size)
     }
 
-    /// What makes the estimates of the parts of `bulk` add up to the figure for the whole.
-    pub(super) fn scale(&self, bulk: Bulk) -> f64 {
-        (self.tokens(bulk).max(1) as f64 / self.gauge.tokens(bulk).max(1) as f64).min(MAX_SCALE)
+    /// What makes the estimates of the parts of `size` add up to the figure for the whole.
+    pub(super) fn scale(&self, size: ContentSize) -> f64 {
+        (self.tokens(size).max(1) as f64 / self.rates.tokens(size).max(1) as f64).min(MAX_SCALE)
     }
 
     pub(super) fn last_count(&self) -> Option<Count> {
         self.anchor.counted.map(|messages| Count { messages, tokens: self.anchor.tokens })
     }
 
-    /// Takes in that a window of `bulk` came to `count`. Returns whether that was believed.
-    pub(super) fn count(&mut self, bulk: Bulk, count: Count) -> bool {
+    /// Takes in that a window of `size` came to `count`. Returns whether that was believed.
+    pub(super) fn count(&mut self, size: ContentSize, count: Count) -> bool {
         let Count { messages, tokens } = count;
-        if !self.is_credible(bulk, tokens) {
+        if !self.is_credible(size, tokens) {
             return false;
         }
         let is_far_below = |estimate: u64| tokens * 3 < estimate * 2;
-        if is_far_below(self.tokens(bulk)) && !is_far_below(Gauge::default().tokens(bulk)) {
+        if is_far_below(self.tokens(size)) && !is_far_below(TokenRates::default().tokens(size)) {
             // The text itself bears this count out, so an earlier one was wrong.
             *self = Self::default();
         }
         let since = if self.anchor.counted.is_some() { self.anchor } else { Anchor::default() };
-        self.gauge.learn(bulk - since.bulk, tokens.saturating_sub(since.tokens));
-        let estimate = self.gauge.tokens(bulk);
-        if bulk.images() > 0 && tokens as f64 > estimate as f64 * MAX_SCALE {
-            self.gauge.image_surcharge += (tokens - estimate) / bulk.images();
+        self.rates.learn(size - since.size, tokens.saturating_sub(since.tokens));
+        let estimate = self.rates.tokens(size);
+        if size.images() > 0 && tokens as f64 > estimate as f64 * MAX_SCALE {
+            self.rates.image_surcharge += (tokens - estimate) / size.images();
         }
-        self.anchor = Anchor { bulk, tokens, counted: Some(messages) };
+        self.anchor = Anchor { size, tokens, counted: Some(messages) };
         true
     }
 
-    fn is_credible(&mut self, bulk: Bulk, tokens: u64) -> bool {
-        let untaught = Gauge::default().tokens(bulk);
-        let expected = untaught.min(self.tokens(bulk)).max(1);
+    fn is_credible(&mut self, size: ContentSize, tokens: u64) -> bool {
+        let untaught = TokenRates::default().tokens(size);
+        let expected = untaught.min(self.tokens(size)).max(1);
         let doubted = self.doubted.take();
         // Some servers report nothing, or only the part that was not cached.
         if tokens <= expected / 5
-            || tokens > 5 * untaught + MAX_OVERHEAD + bulk.images() * MAX_IMAGE_TOKENS
+            || tokens > 5 * untaught + MAX_OVERHEAD + size.images() * MAX_IMAGE_TOKENS
         {
             return false;
         }
@@ -97,16 +97,16 @@ impl Tally {
         agrees
     }
 
-    /// Measures again after a change to `bulk` that left the first `intact` messages alone.
-    pub(super) fn remeasure(&mut self, bulk: Bulk, intact: usize) {
+    /// Measures again after a change to `size` that left the first `intact` messages alone.
+    pub(super) fn remeasure(&mut self, size: ContentSize, intact: usize) {
         if self.anchor.counted.is_none_or(|counted| counted > intact) {
-            // Whatever the gauge missed in the old window, it misses in proportion in the new one.
-            let scale = self.scale(self.anchor.bulk);
-            let tokens = (self.gauge.tokens(bulk) as f64 * scale).ceil() as u64;
-            self.anchor = Anchor { bulk, tokens, counted: None };
+            // Whatever the rates missed in the old window, it misses in proportion in the new one.
+            let scale = self.scale(self.anchor.size);
+            let tokens = (self.rates.tokens(size) as f64 * scale).ceil() as u64;
+            self.anchor = Anchor { size, tokens, counted: None };
         }
-        if bulk.images() == 0 {
-            self.gauge.image_surcharge = 0;
+        if size.images() == 0 {
+            self.rates.image_surcharge = 0;
         }
     }
 }

@@ -4,12 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    error::Code,
     message::{Finish, Handle, Usage, UsageByModel},
     session::{Event, Origin, Outcome},
 };
-
-const REMEMBERED_STEPS: usize = 256;
 
 /// The progress of the turn that is under way.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,28 +32,13 @@ pub struct TurnView {
     pub answer: Option<Arc<Value>>,
     /// Whether the next reply must be an answer rather than calls.
     pub answer_only: bool,
-    /// The latest steps that made calls since the user last spoke, oldest first.
-    pub(crate) fingerprints: Vec<Fingerprint>,
     /// Set when the model has had its last word, and nothing has been said since.
     pub ending: Option<Ending>,
     /// The kind of the note that announced the last step, and the outcome that an answer then has.
     pub concluding: Option<(String, Outcome)>,
-    /// Why this step's latest aside failed, if it did.
-    pub(crate) failed_aside: Option<Code>,
     notes: BTreeMap<String, u64>,
     is_paused: bool,
     last_at: u64,
-}
-
-/// Hashes of one step's calls and of their results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Fingerprint {
-    /// Equal for steps that make the same calls with the same arguments.
-    pub(crate) calls: u64,
-    /// Equal for steps that got the same results.
-    pub(crate) results: u64,
-    /// Whether any of the calls is not read-only, and ran.
-    pub(crate) had_effects: bool,
 }
 
 /// How a turn is about to end.
@@ -73,6 +55,11 @@ impl TurnView {
     /// The turn with its counts of notes cleared, so that resuming it earns fresh corrections.
     pub(super) fn forgiven(self) -> Self {
         Self { notes: BTreeMap::new(), ..self }
+    }
+
+    /// Whether it has been put aside until a person replies.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
     }
 
     /// How many notes of this kind the turn has had since it started or last failed.
@@ -103,7 +90,6 @@ impl TurnView {
             }
             Event::User(input) => {
                 self.requests.push((handle, input.text().into()));
-                self.fingerprints.clear();
                 (self.ending, self.concluding, self.answer_only) = (None, None, false);
             }
             Event::Note(note) => {
@@ -116,7 +102,6 @@ impl TurnView {
             }
             Event::Reply(response) => {
                 self.steps += 1;
-                self.failed_aside = None;
                 self.answer_only = self.concluding.is_some();
                 let calls = response.calls().next().is_some();
                 let text = response.text() + response.refusal().unwrap_or_default();
@@ -131,25 +116,10 @@ impl TurnView {
                 };
                 self.ending = Some(Ending { text, outcome });
             }
-            Event::Aside { .. } => {
-                self.failed_aside = None;
-            }
-            Event::RequestFailed { error, aside: Some(_), .. } => {
-                self.failed_aside = Some(error.code().clone());
-            }
-            Event::FellBack { .. } => {
-                (self.fallbacks, self.failed_aside) = (self.fallbacks + 1, None)
-            }
+            Event::FellBack { .. } => self.fallbacks += 1,
             Event::TurnPaused => self.is_paused = true,
             Event::TurnResumed => (self.fallbacks, self.is_paused) = (0, false),
             _ => {}
         }
-    }
-
-    pub(super) fn remember(&mut self, step: Fingerprint) {
-        if self.fingerprints.len() == REMEMBERED_STEPS {
-            self.fingerprints.remove(0);
-        }
-        self.fingerprints.push(step);
     }
 }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::tally::{Count, Tally};
 use crate::{
     message::{
-        Bulk, Content, Entry, Handle, History, Input, Message, Part, Prompt, ToolKind, ToolSpec,
-        json,
+        Content, ContentSize, Entry, Handle, History, Input, Message, Part, Prompt, ToolKind,
+        ToolSpec, json,
     },
     session::{Compacted, Edit, Summary},
 };
@@ -28,10 +28,10 @@ pub(super) struct Window {
     pub(super) seen: usize,
     pub(super) call_ids: BTreeSet<String>,
     pub(super) tally: Tally,
-    pub(super) system_bulk: Bulk,
-    pub(super) prompt_bulk: Bulk,
+    pub(super) system_size: ContentSize,
+    pub(super) prompt_size: ContentSize,
     /// Of the prompt and the history together.
-    pub(super) bulk: Bulk,
+    pub(super) size: ContentSize,
     /// The content of each message or result from which attachments were just left out.
     left_out: Originals,
 }
@@ -40,12 +40,12 @@ type Originals = BTreeMap<Handle, Content>;
 
 impl Window {
     pub(super) fn tokens(&self) -> u64 {
-        self.tally.tokens(self.bulk)
+        self.tally.tokens(self.size)
     }
 
     /// Takes in that the whole window came to `tokens`. Returns whether that was believed.
     pub(super) fn count(&mut self, tokens: u64) -> bool {
-        self.tally.count(self.bulk, Count { messages: self.history.len(), tokens })
+        self.tally.count(self.size, Count { messages: self.history.len(), tokens })
     }
 
     /// Takes in that the model has replied to the whole window.
@@ -56,7 +56,7 @@ impl Window {
 
     pub(super) fn push(&mut self, handle: Handle, message: Message) {
         let entry = Entry::new(handle, message);
-        self.bulk = self.bulk + entry.bulk();
+        self.size = self.size + entry.size();
         self.call_ids.extend(call_ids(&entry));
         self.history.push(entry);
     }
@@ -86,8 +86,8 @@ impl Window {
         } else {
             all.clone()
         };
-        self.system_bulk = Bulk::of_text(&prompt.system);
-        (self.prompt_bulk, self.prompt) = (Bulk::of_prompt(&prompt), prompt);
+        self.system_size = ContentSize::of_text(&prompt.system);
+        (self.prompt_size, self.prompt) = (ContentSize::of_prompt(&prompt), prompt);
         self.remeasure(0);
     }
 
@@ -127,8 +127,8 @@ impl Window {
 
     /// Measures again after a change that left the first `intact` messages alone.
     fn remeasure(&mut self, intact: usize) {
-        self.bulk = self.prompt_bulk + self.history.iter().map(Entry::bulk).sum();
-        self.tally.remeasure(self.bulk, intact);
+        self.size = self.prompt_size + self.history.iter().map(Entry::size).sum();
+        self.tally.remeasure(self.size, intact);
     }
 }
 

@@ -97,7 +97,7 @@ impl Schema {
     /// A schema that shows a model `advertised`, and accepts any value.
     ///
     /// A replay uses it for a typed answer, since the log holds the verdicts but not the Rust type.
-    pub fn unchecked(advertised: Value) -> Result<Self> {
+    pub(crate) fn unchecked(advertised: Value) -> Result<Self> {
         let any =
             serde_json::json!({"type": ["array", "boolean", "null", "number", "object", "string"]});
         let compiled = Arc::into_inner(Self::new(any)?.0)
@@ -178,6 +178,19 @@ impl Schema {
         })
     }
 
+    /// The value in a model's typed answer, mended and validated like a skill's arguments.
+    pub fn read_answer(&self, text: &str) -> Result<Value> {
+        let read = self.read(text, None, Trust::Exact).or_else(|faults| {
+            // Asked for a string or a variant's name, a model often leaves the quotes off.
+            let bare = self.takes_text().then(|| self.check(text.trim().into()).ok());
+            bare.flatten().ok_or(faults)
+        });
+        let checked =
+            read.map_err(|faults| faults.context("the answer does not fit its schema"))?;
+        self.parses(&checked.value)?;
+        Ok(checked.value)
+    }
+
     fn check_with(&self, value: Value, repairs: Vec<String>) -> Result<Checked> {
         let mended = mend::mend(self, self.bounded(value)?, repairs);
         let (value, repairs) = (self.bounded(mended.value)?, mended.repairs);
@@ -224,7 +237,7 @@ impl Schema {
     }
 
     /// Whether a bare string could be a value of this schema.
-    pub(crate) fn takes_text(&self) -> bool {
+    fn takes_text(&self) -> bool {
         let shapes = schema::shapes(self.source(), self.source()).unwrap_or_default();
         shapes.iter().any(|shape| schema::has_type(shape, "string"))
     }

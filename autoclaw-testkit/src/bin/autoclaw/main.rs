@@ -1,6 +1,7 @@
 //! The `autoclaw` command.
 
 mod ask;
+mod attach;
 mod call;
 mod console;
 mod doctor;
@@ -8,7 +9,6 @@ mod flags;
 mod inspect;
 mod lint;
 mod new;
-mod read_only;
 mod replay;
 mod run;
 mod serve;

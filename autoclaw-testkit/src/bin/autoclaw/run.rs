@@ -1,10 +1,11 @@
 use std::{io::IsTerminal, path::PathBuf};
 
-use autoclaw_core::{Outcome, Reply, Session, json, mcp::Mcp, policy::Budget};
+use autoclaw_core::{Outcome, Reply, Session, json, mcp::Mcp, message::Input, policy::Budget};
 use autoclaw_testkit::chat::{self, Chat};
 use clap::Args;
 
 use crate::{
+    attach,
     console::{Console, Failure},
     setup::{self, Setup, Supplies},
     tools,
@@ -16,6 +17,9 @@ pub(crate) struct Run {
     /// What to do.
     #[arg(conflicts_with = "Response")]
     prompt: Option<String>,
+    /// A PDF or an image to send with the prompt. It can be repeated.
+    #[arg(long, value_name = "FILE", requires = "prompt")]
+    attach: Vec<PathBuf>,
     /// The system prompt. The default is the one that the session has.
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
@@ -37,6 +41,10 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
         setup::check_record(self.record.as_ref()).await?;
+        let message = match &self.prompt {
+            Some(prompt) => Some(attach::message(prompt, &self.attach).await?),
+            None => None,
+        };
         let (mut agent, supplies) = self.setup.agent(self.setup.model.model()?, console).await?;
         for fallback in &self.fallback {
             agent = agent.fallback(self.setup.model.checked(fallback.into())?);
@@ -50,7 +58,7 @@ impl Run {
             setup::check_open_calls(&session, &supplies).await?;
         }
 
-        let outcome = self.converse(&session, &supplies, console).await;
+        let outcome = self.converse(message, &session, &supplies, console).await;
         supplies.mcp.close().await;
         setup::record(&session, self.record.as_ref()).await?;
         let Some(reply) = outcome? else { return Ok(()) };
@@ -83,12 +91,13 @@ impl Run {
     /// The reply of the one turn, or `None` after a chat.
     async fn converse(
         &self,
+        message: Option<Input>,
         session: &Session,
         supplies: &Supplies,
         console: Console,
     ) -> Result<Option<Reply>, Failure> {
-        let turn = match (&self.prompt, self.response.send(session).await?) {
-            (Some(prompt), _) => Some(session.send(prompt)),
+        let turn = match (message, self.response.send(session).await?) {
+            (Some(message), _) => Some(session.send(message)),
             (None, Some(turn)) => Some(turn),
             (None, None) if session.view().await?.is_resumable() => Some(session.resume()),
             (None, None) if setup::is_attended(console) => None,

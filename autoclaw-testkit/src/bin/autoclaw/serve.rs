@@ -1,14 +1,11 @@
 use std::env;
 
-use autoclaw_core::{
-    Code, Skills, acp, builtin::TodoWrite, mcp::Server, policy::Permissions, session::Archive,
-    skill::SkillSource,
-};
+use autoclaw_core::{Agent, Skills, acp, builtin::TodoWrite, mcp::Server, skill::SkillSource};
+use autoclaw_testkit::Scripted;
 use clap::{Args, Subcommand};
 
 use crate::{
     console::{Console, Failure},
-    read_only::ReadOnlyMark,
     setup::{self, Setup},
 };
 
@@ -71,14 +68,10 @@ impl Mcp {
             .permissions(self.setup.permissions.unwrap_or_default())
             .store(store.clone(), tenant);
         if let Some(id) = self.setup.session.as_deref() {
-            server = match Archive::new(store, tenant).view(id).await {
-                Ok(view) if ReadOnlyMark(self.setup.permissions).holds(&view) => {
-                    server.permissions(Permissions::ReadOnly)
-                }
-                Err(error) if error.code() != Code::NotFound => return Err(error.into()),
-                _ => server,
+            if self.setup.permissions.is_some() {
+                self.setup.open(Agent::builder(Scripted::new()).shared_store(store)).await?;
             }
-            .session(id);
+            server = server.session(id);
         }
         let mut server = self.allow_origin.iter().fold(server, Server::allow_origin);
         if let Some(variable) = &self.token_env {
@@ -103,7 +96,9 @@ impl Acp {
         if !agent.clone().build()?.skills().contains("todo_write") {
             agent = agent.skill::<TodoWrite>();
         }
-        let agent = agent.middleware(ReadOnlyMark(self.setup.permissions));
+        if let Some(limit) = self.setup.session_limit() {
+            agent = agent.session_permissions(limit);
+        }
         let agent =
             agent.system(self.system).build()?.for_tenant(self.setup.store.tenant.as_str())?;
         let server = acp::Server::new(agent);

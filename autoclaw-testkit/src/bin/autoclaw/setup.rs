@@ -19,7 +19,6 @@ use clap::Args;
 use crate::{
     console::{Console, Failure},
     flags::{ModelFlags, StoreFlags},
-    read_only::ReadOnlyMark,
     tools::{self, ToolFlags},
 };
 
@@ -77,18 +76,18 @@ impl Setup {
     /// The session that the flags name. One that was read-only stays so until they say otherwise.
     pub(crate) async fn open(&self, agent: AgentBuilder) -> Result<Session, Failure> {
         let id = self.session.as_deref().map_or_else(SessionId::random, Into::into);
-        let open = |agent: AgentBuilder| {
-            Ok::<_, Error>(agent.build()?.for_tenant(self.store.tenant.as_str())?.open(&id))
-        };
-        let session = open(agent.clone())?;
-        let (mark, view) = (ReadOnlyMark(self.permissions), session.view().await?);
-        if let Some(change) = mark.change(&view) {
-            session.write_state(change).await?;
+        let session = agent.build()?.for_tenant(self.store.tenant.as_str())?.open(id);
+        if let Some(limit) = self.session_limit() {
+            session.set_permissions(limit).await?;
         }
-        Ok(if mark.holds(&view) {
-            open(agent.permissions(Permissions::ReadOnly))?
-        } else {
-            session
+        Ok(session)
+    }
+
+    /// The limit that `--permissions` leaves on a session for later runs.
+    pub(crate) fn session_limit(&self) -> Option<Permissions> {
+        self.permissions.map(|given| match given {
+            Permissions::ReadOnly => Permissions::ReadOnly,
+            _ => Permissions::Full,
         })
     }
 }

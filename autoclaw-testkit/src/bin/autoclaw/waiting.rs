@@ -5,7 +5,7 @@
 
 use autoclaw_core::{
     Code, Error, Session, Value,
-    agent::Sending,
+    agent::TurnBuilder,
     human::Verdict,
     json,
     message::visible,
@@ -35,7 +35,7 @@ pub(crate) struct Response {
 
 impl Response {
     /// The turn that goes on with this reply, if one was given.
-    pub(crate) async fn send(&self, session: &Session) -> Result<Option<Sending>, Failure> {
+    pub(crate) async fn send(&self, session: &Session) -> Result<Option<TurnBuilder>, Failure> {
         if !self.approve && !self.deny && self.answer.is_none() {
             return Ok(None);
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Live, NextCall, SkillCall, Turn, call::Trail, interview::Interview};
+use super::{NextCall, SkillCall, Turn, Update, call::Trail, interview::Interview};
 use crate::{
     error::{Code, Error, Result},
     session::{CallResult, Event, PendingCall, Timing},
@@ -19,8 +19,8 @@ use crate::{
 /// How many read-only calls run at once.
 const SIDE_BY_SIDE: usize = 64;
 
-struct Finished {
-    result: CallResult,
+pub(super) struct Finished {
+    pub(super) result: CallResult,
     state: State,
     timing: Timing,
 }
@@ -65,7 +65,7 @@ impl Turn {
         let open: Vec<_> = self.view().pending_calls().cloned().collect();
         for call in open {
             let error = self.doubt(&call).unwrap_or_else(|| error.clone());
-            self.log(Event::Result(CallResult::new(call.handle, &call.call.name, Err(error))))
+            self.append(Event::Result(CallResult::new(call.handle, &call.call.name, Err(error))))
                 .await?;
         }
         Ok(())
@@ -108,11 +108,11 @@ impl Turn {
     }
 
     /// `None` if the call is waiting for a person.
-    async fn run_call(&self, open: &PendingCall) -> Option<Finished> {
+    pub(super) async fn run_call(&self, open: &PendingCall) -> Option<Finished> {
         let whole = self.view().whole_call(open, &self.secrets());
         let PendingCall { handle, call, cut_off, .. } = whole.as_ref().unwrap_or(open);
         let (started, trail) = (Instant::now(), Arc::<Mutex<Trail>>::default());
-        let cx = self.context(whole.as_ref().unwrap_or(open), &trail);
+        let cx = self.call_context(whole.as_ref().unwrap_or(open), &trail);
         let (state, mut repairs, mut mended) = (cx.state().clone(), Vec::new(), None::<Value>);
         let run = async {
             self.doubt(open).map_or(Ok(()), Err)?;
@@ -152,11 +152,13 @@ impl Turn {
         }
         // While it is held, the view has to copy the whole state to change one key.
         drop(state);
-        self.log_timed(Event::Result(result), Some(timing)).await
+        self.append_timed(Event::Result(result), Some(timing)).await
     }
 
-    fn context(&self, open: &PendingCall, trail: &Arc<Mutex<Trail>>) -> Context {
-        let (running, feed, call) = (&self.0, self.0.feed.clone(), open.handle);
+    fn call_context(&self, open: &PendingCall, trail: &Arc<Mutex<Trail>>) -> Context {
+        let running = &self.running;
+        let feed = running.own.feed.clone();
+        let call = open.handle;
         Context::new(CallScope {
             session: self.session().clone(),
             handle: call,
@@ -164,14 +166,16 @@ impl Turn {
             tenant_store: running.journal.log.store.clone(),
             secrets: self.secrets(),
             human: Arc::new(Interview::new(self.clone(), open, trail.clone())),
-            cancel: running.cancel.clone(),
+            cancel: running.own.cancel.clone(),
             clock: running.journal.clock.clone(),
             progress: Arc::new(move |message| {
                 if let Some(feed) = &feed {
-                    feed(Live::Progress { call, message });
+                    feed(Update::Progress { call, message });
                 }
             }),
-            host: Some(running.clone()),
+            store: Some(self.store().clone()),
+            depth: running.own.depth,
+            context: self.view().whole_context(&self.secrets()),
             running: None,
             permissions: Permissions::Full,
             approved: None,

@@ -1,11 +1,14 @@
+mod steps;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use self::steps::{Fingerprint, Steps};
 use crate::{
     error::Result,
-    hook::{Middleware, StepDecision, Turn},
+    hook::{Folds, Middleware, StepDecision, Turn},
     message::Note,
-    session::{Fingerprint, Outcome},
+    session::Outcome,
 };
 
 const LONGEST_CYCLE: usize = 4;
@@ -65,16 +68,18 @@ fn latest_round(steps: &[Fingerprint]) -> &[Fingerprint] {
 
 #[async_trait]
 impl Middleware for RepeatGuard {
+    fn folds(&self, folds: &mut Folds) {
+        folds.add::<Steps>();
+    }
+
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
-        let view = turn.view();
-        let (Some(limit), Some(so_far)) = (self.rounds, view.turn()) else {
-            return Ok(StepDecision::Proceed);
-        };
-        let stuck = rounds(&so_far.fingerprints, |a, b| a == b);
-        let polling = rounds(&so_far.fingerprints, |a, b| a.calls == b.calls);
+        let Some(limit) = self.rounds else { return Ok(StepDecision::Proceed) };
+        let steps = turn.fold::<Steps>()?;
+        let stuck = rounds(&steps.finished, |a, b| a == b);
+        let polling = rounds(&steps.finished, |a, b| a.calls == b.calls);
         let left =
             limit.saturating_sub(stuck).min((limit * POLLING_FACTOR).saturating_sub(polling));
-        let had_effects = latest_round(&so_far.fingerprints).iter().any(|step| step.had_effects);
+        let had_effects = latest_round(&steps.finished).iter().any(|step| step.had_effects);
         let is_finished = stuck >= limit && !had_effects;
         Ok(match left {
             0 => StepDecision::Conclude {

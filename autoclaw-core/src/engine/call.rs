@@ -3,11 +3,13 @@
 use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::Value;
 
-use super::{Middleware, Turn};
+use super::Turn;
 use crate::{
     error::{Code, Error, Result},
+    hook::Middleware,
     message::{Handle, Output},
     session::Event,
     skill::{Context, DynSkill, Effect, Permissions, outcome_unknown},
@@ -21,7 +23,7 @@ pub struct SkillCall {
     skill: DynSkill,
     arguments: Value,
     approval: Option<String>,
-    cx: Context,
+    pub(crate) cx: Context,
     trail: Arc<Mutex<Trail>>,
 }
 
@@ -103,18 +105,31 @@ impl SkillCall {
         self.cx.call.is_verbatim = true;
     }
 
-    pub(crate) fn is_verbatim(&self) -> bool {
+    /// Whether middleware has [made it verbatim](Self::set_verbatim).
+    pub fn is_verbatim(&self) -> bool {
         self.cx.call.is_verbatim
     }
 
     /// The skill's own reason to have this call approved, if it has one.
-    pub(crate) async fn concern(&self) -> Result<Option<String>> {
+    pub async fn concern(&self) -> Result<Option<String>> {
         self.skill.concern(&self.arguments, &self.cx).await
     }
 
-    pub(crate) fn approved_despite(mut self, concern: Option<String>) -> Self {
+    /// Tells the skill that its [`concern`](Self::concern) has been accepted.
+    #[must_use]
+    pub fn approved_despite(mut self, concern: Option<String>) -> Self {
         self.cx.call.approved = concern;
         self
+    }
+
+    /// Has `run` take the place of the skill's code, for this call. Permissions, approval and the
+    /// deadline still apply. This is how middleware serves a skill that needs the [`Turn`].
+    pub fn set_handler<F, T>(&mut self, run: impl Fn(Value, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+        T: Serialize + 'static,
+    {
+        self.skill = self.skill.with_handler(run);
     }
 
     /// The session's state. Writes are committed with the call's result, if that is a success.
@@ -134,8 +149,8 @@ impl SkillCall {
 /// The middleware further in, and then the skill. It can be run more than once.
 #[derive(Clone, Copy)]
 pub struct NextCall<'a> {
-    turn: &'a Turn,
-    rest: &'a [Arc<dyn Middleware>],
+    pub(crate) turn: &'a Turn,
+    pub(crate) rest: &'a [Arc<dyn Middleware>],
 }
 
 impl<'a> NextCall<'a> {
@@ -172,7 +187,7 @@ impl<'a> NextCall<'a> {
         if std::mem::replace(&mut trail.lock().in_doubt, effect == Effect::SideEffects) {
             return Err(outcome_unknown(skill.name(), "was interrupted"));
         }
-        self.turn.log(Event::CallStarted { call: handle }).await?;
+        self.turn.append(Event::CallStarted { call: handle }).await?;
         let result = skill.run(arguments, cx).await;
         trail.lock().returned = Some(result.clone());
         trail.lock().in_doubt &= matches!(&result, Err(e) if e.code() == Code::OutcomeUnknown);

@@ -1,12 +1,14 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{
     error::{Code, Error, Result},
-    message::Usage,
+    message::{Usage, UsageByModel},
     session::{Outcome, PendingCall},
 };
 
 /// How a turn ended. Check [`outcome`](Self::outcome), or take the text with
 /// [`answer`](Self::answer).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
     /// The model's last words.
@@ -17,8 +19,10 @@ pub struct Reply {
     pub concluded_by: Option<String>,
     /// How many steps the turn has taken.
     pub steps: u64,
-    /// The tokens of the whole turn, summaries included.
+    /// What the whole turn used, with its summaries and the requests that failed.
     pub usage: Usage,
+    /// The same, for each model.
+    pub usage_by_model: UsageByModel,
     /// The calls that are waiting for a person.
     pub waiting: Vec<PendingCall>,
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::{Equipment, Turn};
+use super::{AgentConfig, Turn};
 use crate::{
-    message::Prompt,
+    message::{Prompt, ToolKind},
     session::Event,
     skill::{DynSkill, RESERVED_NAMES, Skills},
     state::Secrets,
@@ -22,7 +22,7 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    pub(super) fn new(agent: &Equipment) -> Self {
+    pub(super) fn new(agent: &AgentConfig) -> Self {
         Self {
             skills: agent.skills.clone(),
             secrets: agent.secrets.clone(),
@@ -31,7 +31,7 @@ impl Offer {
         }
     }
 
-    fn with(&self, agent: &Equipment, given: Vec<Arc<Skills>>) -> Self {
+    fn with(&self, agent: &AgentConfig, given: Vec<Arc<Skills>>) -> Self {
         let mut skills = Skills::clone(&agent.skills);
         let mut secrets = Secrets::clone(&self.secrets);
         for skill in given.iter().flat_map(|skills| skills.iter()) {
@@ -43,7 +43,8 @@ impl Offer {
                 skills = skills.with(skill.clone());
             }
         }
-        let tools = skills.iter().map(DynSkill::spec).collect();
+        let hosted = agent.prompt.tools.iter().filter(|tool| tool.kind == ToolKind::Hosted);
+        let tools = skills.iter().map(DynSkill::spec).chain(hosted.cloned()).collect();
         let prompt = Arc::new(Prompt { system: agent.prompt.system.clone(), tools });
         Self { skills: Arc::new(skills), secrets: Arc::new(secrets), prompt, given }
     }
@@ -52,9 +53,9 @@ impl Offer {
 impl Turn {
     /// Asks the sources for their skills, and returns the event to log if the prompt has changed.
     pub(crate) async fn renew_offer(&self) -> Option<Event> {
-        let agent = &self.0.equipment;
+        let agent = &self.running.agent;
         let given = join_all(agent.sources.iter().map(|source| source.skills())).await;
-        let (mut offer, view) = (self.0.offer.lock(), self.view());
+        let (mut offer, view) = (self.running.offer.lock(), self.view());
         if !given.iter().map(Arc::as_ptr).eq(offer.given.iter().map(Arc::as_ptr)) {
             *offer = offer.with(agent, given);
         }

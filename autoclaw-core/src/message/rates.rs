@@ -27,17 +27,17 @@ const DOUBT: [f64; CLASSES] = [0.15, 0.25, 0.35, 0.3, 5.0, 600.0];
 
 /// How much some content holds, by the classes that tokenizers treat differently.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Bulk([u64; CLASSES]);
+pub(crate) struct ContentSize([u64; CLASSES]);
 
-impl Bulk {
-    /// The bulk of plain text.
+impl ContentSize {
+    /// The size of plain text.
     pub(crate) fn of_text(text: &str) -> Self {
         let mut counts = [0; CLASSES];
         counts[..FRAMES].copy_from_slice(&units::count(text));
         Self(counts)
     }
 
-    /// The bulk of a system prompt and tools.
+    /// The size of a system prompt and tools.
     pub(crate) fn of_prompt(prompt: &Prompt) -> Self {
         let tools = prompt.tools.iter().map(|tool| {
             let schema = Self::of_text(&tool.parameters.to_string());
@@ -67,14 +67,14 @@ impl Bulk {
             Part::Text(text) | Part::Refusal(text) => Self::of_text(text),
             Part::Call(call) => Self::framed(&call.name, 0) + Self::of_text(&call.arguments),
             Part::Reasoning(reasoning) => {
-                let mut bulk = Self::of_text(&reasoning.text);
-                bulk.0[WORDS] = bulk.0[WORDS].max(reasoning.seal.as_ref().map_or(0, sealed_words));
-                bulk
+                let mut size = Self::of_text(&reasoning.text);
+                size.0[WORDS] = size.0[WORDS].max(reasoning.seal.as_ref().map_or(0, sealed_words));
+                size
             }
             Part::Opaque(block) => {
-                let mut bulk = Self::default();
-                bulk.0[WORDS] = sealed_words(block);
-                bulk
+                let mut size = Self::default();
+                size.0[WORDS] = sealed_words(block);
+                size
             }
         }
     }
@@ -85,9 +85,9 @@ impl Bulk {
 
     /// Text and images inside the markers that a chat template puts around a message.
     pub(crate) fn framed(text: &str, images: u64) -> Self {
-        let mut bulk = Self::of_text(text);
-        (bulk.0[FRAMES], bulk.0[IMAGES]) = (1, images);
-        bulk
+        let mut size = Self::of_text(text);
+        (size.0[FRAMES], size.0[IMAGES]) = (1, images);
+        size
     }
 }
 
@@ -96,7 +96,7 @@ fn sealed_words(seal: &Seal) -> u64 {
     seal.size.min(1 << 32) / 6
 }
 
-impl Add for Bulk {
+impl Add for ContentSize {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -104,7 +104,7 @@ impl Add for Bulk {
     }
 }
 
-impl Sub for Bulk {
+impl Sub for ContentSize {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -112,22 +112,22 @@ impl Sub for Bulk {
     }
 }
 
-impl Sum for Bulk {
+impl Sum for ContentSize {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), Add::add)
     }
 }
 
-/// Turns [`Bulk`] into tokens, and learns from every count that a provider reports.
+/// Turns [`ContentSize`] into tokens, and learns from every count that a provider reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Gauge {
+pub(crate) struct TokenRates {
     costs: [f64; CLASSES],
     covariance: [[f64; CLASSES]; CLASSES],
     /// What each image costs beyond anything that can be learnt as a rule.
     pub(crate) image_surcharge: u64,
 }
 
-impl Default for Gauge {
+impl Default for TokenRates {
     fn default() -> Self {
         let variance = |row, column| if row == column { DOUBT[row] * DOUBT[row] } else { 0.0 };
         Self {
@@ -138,19 +138,19 @@ impl Default for Gauge {
     }
 }
 
-impl Gauge {
-    /// The estimated tokens in `bulk`.
-    pub(crate) fn tokens(&self, bulk: Bulk) -> u64 {
-        dot(&self.costs, &bulk.0.map(|count| count as f64)).ceil() as u64
-            + self.image_surcharge * bulk.images()
+impl TokenRates {
+    /// The estimated tokens in `size`.
+    pub(crate) fn tokens(&self, size: ContentSize) -> u64 {
+        dot(&self.costs, &size.0.map(|count| count as f64)).ceil() as u64
+            + self.image_surcharge * size.images()
     }
 
-    /// Takes in that `bulk` really came to `tokens`. This is one step of a Kalman filter.
-    pub(crate) fn learn(&mut self, bulk: Bulk, tokens: u64) {
-        let counts = bulk.0.map(|count| count as f64);
+    /// Takes in that `size` really came to `tokens`. This is one step of a Kalman filter.
+    pub(crate) fn learn(&mut self, size: ContentSize, tokens: u64) {
+        let counts = size.0.map(|count| count as f64);
         let (expected, actual) = (
             dot(&self.costs, &counts),
-            tokens.saturating_sub(self.image_surcharge * bulk.images()) as f64,
+            tokens.saturating_sub(self.image_surcharge * size.images()) as f64,
         );
         // Such a count says more about the server's bookkeeping than about its tokenizer.
         if actual < expected / 5.0 || actual > expected * 5.0 {

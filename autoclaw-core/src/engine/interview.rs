@@ -9,6 +9,7 @@ use super::{Turn, call::Trail};
 use crate::{
     error::Result,
     human::{Answer, Human, Question},
+    message::Handle,
     session::{Event, PendingCall},
     state::SessionKey,
 };
@@ -16,6 +17,7 @@ use crate::{
 /// The [`Human`] that one run of one call is given.
 pub(super) struct Interview {
     turn: Turn,
+    call: Handle,
     trail: Arc<Mutex<Trail>>,
     /// What earlier runs asked, less what this one has used. The lock keeps one question open at a
     /// time.
@@ -24,7 +26,7 @@ pub(super) struct Interview {
 
 impl Interview {
     pub(super) fn new(turn: Turn, call: &PendingCall, trail: Arc<Mutex<Trail>>) -> Self {
-        Self { turn, trail, earlier: call.questions.clone().into() }
+        Self { turn, call: call.handle, trail, earlier: call.questions.clone().into() }
     }
 
     /// A logged answer chooses among scrubbed options, and the skill has to get its own back.
@@ -44,6 +46,7 @@ impl Interview {
 #[async_trait]
 impl Human for Interview {
     async fn ask(&self, session: &SessionKey, question: &Question) -> Result<Option<Answer>> {
+        let question = &Question { call: self.call, ..question.clone() };
         let mut earlier = self.earlier.lock().await;
         if self.trail.lock().waiting {
             return Ok(None);
@@ -54,7 +57,7 @@ impl Human for Interview {
         match same.map(|index| earlier.remove(index).1) {
             Some(Some(answer)) => return Ok(Some(self.with_own_options(answer, question))),
             Some(None) => {}
-            None => self.turn.log(Event::QuestionAsked(question.clone())).await?,
+            None => self.turn.append(Event::QuestionAsked(question.clone())).await?,
         }
         let Some(answer) = self.turn.human().ask(session, question).await? else {
             self.trail.lock().waiting = question.can_wait;
@@ -62,7 +65,7 @@ impl Human for Interview {
         };
         question.check(&answer)?;
         self.turn
-            .log(Event::QuestionAnswered { call: question.call, answer: answer.clone() })
+            .append(Event::QuestionAnswered { call: question.call, answer: answer.clone() })
             .await?;
         Ok(Some(answer))
     }

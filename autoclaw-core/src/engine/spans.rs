@@ -44,7 +44,7 @@ pub(crate) fn record_usage(span: &Span, usage: Usage) {
 
 impl Turn {
     pub(crate) fn span(&self) -> Span {
-        let (provider, model) = names(&self.0.equipment.model);
+        let (provider, model) = names(&self.running.agent.model);
         info_span!(
             target: "autoclaw",
             "invoke_agent",
@@ -97,7 +97,7 @@ impl Turn {
     pub(super) fn record_response(&self, span: &Span, response: &Response) {
         record_usage(span, response.usage);
         span.record("autoclaw.finish_reason", response.raw_finish.as_deref());
-        if self.0.equipment.trace_content && !span.is_disabled() {
+        if self.running.agent.trace_content && !span.is_disabled() {
             let parts = response.parts.iter().filter_map(|part| match part {
                 Part::Call(call) => Some(json!({
                     "type": "tool_call",
@@ -127,7 +127,7 @@ impl Turn {
             gen_ai.tool.name = name(),
             "gen_ai.tool.type" = "function",
             gen_ai.tool.call.id = text::head(&open.call.id, 100),
-            gen_ai.tool.call.arguments = self.0.equipment.trace_content.then(|| self.content(&open.call.arguments)),
+            gen_ai.tool.call.arguments = self.running.agent.trace_content.then(|| self.content(&open.call.arguments)),
             gen_ai.tool.call.result = Empty,
             "error.type" = Empty,
             otel.status_code = Empty,
@@ -135,8 +135,10 @@ impl Turn {
     }
 
     pub(super) fn record_result(&self, span: &Span, result: &CallResult) {
-        result.result.as_ref().err().into_iter().for_each(|error| record_error(span, error));
-        if self.0.equipment.trace_content && !span.is_disabled() {
+        if let Err(error) = &result.result {
+            record_error(span, error);
+        }
+        if self.running.agent.trace_content && !span.is_disabled() {
             span.record("gen_ai.tool.call.result", self.content(&result.text()));
         }
     }

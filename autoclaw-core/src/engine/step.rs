@@ -1,0 +1,141 @@
+//! Sends a request to a model, and logs what comes of it.
+
+use std::future::pending;
+
+use tracing::Instrument;
+
+use super::{ModelCall, Turn, Update, exchange::Exchange, spans};
+use crate::{
+    error::{Code, Error, Result},
+    message::{Finish, Response},
+    provider::{Delta, Request},
+    session::{Event, Scrubbed},
+};
+
+impl Turn {
+    /// Asks the model for the next step, and logs its reply.
+    pub(crate) async fn step(&self) -> Result<()> {
+        let response = self.request(self.model_call()).await?;
+        self.show_what_was_not_streamed(&response);
+        let timing = self.running.attempt.lock().timing.take();
+        let reply = Event::Reply(response);
+        match timing {
+            Some(_) => self.journal().append([Scrubbed::as_it_is(reply)], timing).await?,
+            // Middleware has answered in the model's place, and it may know secrets.
+            None => self.append(reply).await?,
+        }
+        for open in self.view().pending_calls() {
+            self.show(|| Update::Call {
+                call: open.handle,
+                skill: open.call.name.clone(),
+                arguments: open.call.arguments.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    fn show_what_was_not_streamed(&self, response: &Response) {
+        let shown = self.running.attempt.lock().shown.take();
+        match shown {
+            Some(shown) if shown.holds_for(response, self.view().numbering().next()) => return,
+            Some(_) => self.show(|| Update::Restart),
+            None => {}
+        }
+        if response.parts.iter().any(|part| part.as_text().is_some_and(|text| !text.is_empty())) {
+            self.show(|| Update::Text(response.text()));
+        }
+    }
+
+    /// The end of the chain: one attempt at `call`.
+    pub(crate) async fn send(&self, mut call: ModelCall) -> Result<Response> {
+        if self.cancellation().is_cancelled() {
+            // The loop is about to drop this future. An error would only invite a retry.
+            return pending().await;
+        }
+        if let Some(aside) = &mut call.aside {
+            self.secrets().scrub(&mut aside.instruction);
+        }
+        let span = self.request_span(&call.model, &call.sampling, call.aside());
+        let result = self.attempt(&call).instrument(span.clone()).await;
+        match &result {
+            Ok(response) => self.record_response(&span, response),
+            Err(error) => spans::record_error(&span, error),
+        }
+        result
+    }
+
+    async fn attempt(&self, call: &ModelCall) -> Result<Response> {
+        let request = match self.build_request(call).await {
+            Ok(request) => request,
+            Err(error) => {
+                let aside = call.aside.clone();
+                self.append(Event::RequestFailed { error: error.clone(), aside, partial: None })
+                    .await?;
+                return Err(error);
+            }
+        };
+        if call.aside.is_none() && self.running.attempt.lock().shown.take().is_some() {
+            self.show(|| Update::Restart);
+        }
+
+        let mut exchange = Exchange::begin(self, call);
+        let mut sink = |delta: Delta<'_>| exchange.take(delta);
+        let sending = call.model.complete(request, &mut sink);
+        let sent = self.cancellation().run_until_cancelled(sending).await;
+        let was_given_up = sent.is_none();
+        let result = sent.unwrap_or_else(|| Err(Error::cancelled())).and_then(|response| {
+            exchange.count(response.usage);
+            usable(response, call.model.id())
+        });
+
+        let timing = Some(exchange.timing());
+        match (&result, &call.aside) {
+            (Ok(_), None) => {
+                exchange.succeed();
+                self.running.attempt.lock().timing = timing;
+            }
+            (Ok(response), Some(aside)) => {
+                exchange.succeed();
+                let model = call.model.id().into();
+                let event =
+                    Event::Aside { request: aside.clone(), model, response: response.clone() };
+                self.append_timed(event, timing).await?;
+            }
+            (Err(error), _) => {
+                self.append_timed(exchange.fail(error.clone(), was_given_up), timing).await?;
+            }
+        }
+        result
+    }
+
+    async fn build_request(&self, call: &ModelCall) -> Result<Request> {
+        let route = match call.aside {
+            None => self.route(&call.model).await?,
+            Some(_) => self.admit(&call.model)?.route().await?,
+        };
+        let mut request = Request::from_view(&self.view(), call.aside());
+        if self.view().has_attachments() {
+            request.history = self.journal().log.with_bytes(&request.history).await?;
+        }
+        Ok(Request { sampling: call.sampling.clone(), window: route.window, ..request })
+    }
+
+    /// Whether a model is being waited for.
+    pub(crate) fn is_requesting(&self) -> bool {
+        self.running.attempt.lock().in_flight > 0
+    }
+
+    /// The failures of the requests that were dropped, for the loop to log.
+    pub(crate) fn take_unlogged(&self) -> Vec<Event> {
+        std::mem::take(&mut self.running.attempt.lock().unlogged)
+    }
+}
+
+fn usable(response: Response, model: &str) -> Result<Response> {
+    if response.finish == Finish::Failed {
+        let message = format!("{model} stopped with `{}`", response.raw_finish.unwrap_or_default());
+        return Err(Error::new(Code::BadResponse, message).with_retryable(true));
+    }
+    Response::admit_calls(response.calls().count())?;
+    Ok(response)
+}
