@@ -50,7 +50,8 @@ fn validation(criterion: &mut Criterion) {
 }
 
 fn decoding(criterion: &mut Criterion) {
-    let (codec, runtime) = (Codec::of("openai").unwrap(), runtime());
+    let codec = Codec::of("openai").unwrap();
+    let runtime = runtime();
     let frame = |choice| {
         format!("data: {}\n\n", json!({"id": "chatcmpl-1", "model": "model", "choices": [choice]}))
     };
@@ -65,8 +66,8 @@ fn decoding(criterion: &mut Criterion) {
 
 /// One new message after a history that has been sent before.
 fn building(criterion: &mut Criterion) {
-    let (codec, message) =
-        (Codec::of("openai").unwrap(), || Message::User(Input::new("word ".repeat(400))));
+    let codec = Codec::of("openai").unwrap();
+    let message = || Message::User(Input::new("word ".repeat(400)));
     for messages in [40, 400] {
         let mut sent = Request::new("Go.");
         (0..messages).for_each(|_| sent.history.push(message()));

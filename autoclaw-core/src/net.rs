@@ -18,7 +18,8 @@ pub(crate) async fn client(
     url: &Url,
     adjust: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
 ) -> Result<Client> {
-    let (local, secure) = (url.host_str().is_some_and(is_loopback), url.scheme() == "https");
+    let local = url.host_str().is_some_and(is_loopback);
+    let secure = url.scheme() == "https";
     let make = move || {
         let mut tls = tls(secure, None)?;
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -46,8 +47,8 @@ pub(crate) fn tls(secure: bool, authority: Option<&str>) -> Result<ClientConfig>
     let bundled = || Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let provider = CryptoProvider::get_default().cloned().unwrap_or_else(bundled);
     let builder = ClientConfig::builder_with_provider(provider);
-    let (builder, mut roots) =
-        (builder.with_safe_default_protocol_versions().map_err(failed)?, RootCertStore::empty());
+    let builder = builder.with_safe_default_protocol_versions().map_err(failed)?;
+    let mut roots = RootCertStore::empty();
     match authority.filter(|_| secure) {
         None if secure => {
             return Ok(builder.with_platform_verifier().map_err(failed)?.with_no_client_auth());

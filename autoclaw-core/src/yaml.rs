@@ -58,13 +58,10 @@ impl Yaml {
         let node: Node = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
             let message = error.to_string();
             let over_limit = is_over_limit(&error);
-            let message = match over_limit {
-                true => {
-                    format!("it is over the limit of {MAX_VALUES} values or {MAX_DEPTH} levels")
-                }
-                false => {
-                    message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what).into()
-                }
+            let message = if over_limit {
+                format!("it is over the limit of {MAX_VALUES} values or {MAX_DEPTH} levels")
+            } else {
+                message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what).into()
             };
             Malformed {
                 line: error.location().map(|at| (at.line() + first_line).saturating_sub(1)),

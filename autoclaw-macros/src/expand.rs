@@ -16,11 +16,14 @@ pub(crate) fn implementation(input: &DeriveInput, skill: &Skill) -> TokenStream 
         attributes.approval.map(|_| quote!(.approval())),
         attributes.stock.map(|_| quote!(.stock())),
         timeout.map(|time| {
-            let (seconds, nanos) = (time.as_secs(), time.subsec_nanos());
+            let seconds = time.as_secs();
+            let nanos = time.subsec_nanos();
             quote!(.timeout(::core::time::Duration::new(#seconds, #nanos)))
         }),
     ];
-    let (requires, env, examples) = (&attributes.requires, &attributes.env, &attributes.examples);
+    let requires = &attributes.requires;
+    let env = &attributes.env;
+    let examples = &attributes.examples;
     let definition = quote! {
         #sdk::skill::Definition::new(#name, #sdk::skill::join_doc_lines(&[#(#description),*]))
             #(#flags)* #(.requires(#requires))* #(.env(#env))* #(.example(#examples))*
@@ -31,14 +34,17 @@ pub(crate) fn implementation(input: &DeriveInput, skill: &Skill) -> TokenStream 
 
 /// The error, and an impl as well, so that one mistake does not fail every use of the type.
 pub(crate) fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
-    let (sdk, error) = (sdk(), error.to_compile_error());
+    let sdk = sdk();
+    let error = error.to_compile_error();
     let stand_in = skill_impl(input, &quote!(#sdk::skill::Definition::new("", "")), true);
     quote!(#error #stand_in)
 }
 
 /// With `conditional`, the impl applies only where the type meets the trait's bounds.
 fn skill_impl(input: &DeriveInput, definition: &TokenStream, conditional: bool) -> TokenStream {
-    let (sdk, name, mut generics) = (sdk(), &input.ident, input.generics.clone());
+    let sdk = sdk();
+    let name = &input.ident;
+    let mut generics = input.generics.clone();
     if conditional {
         // The unused `for<'a>` defers the check, which a bound without parameters would get at
         // once.

@@ -73,7 +73,8 @@ impl Execute for GetDistance {
     type Output = Distance;
 
     async fn execute(self, _cx: &Context) -> Result<Distance> {
-        let (a, b) = (locate(&self.from)?, locate(&self.to)?);
+        let a = locate(&self.from)?;
+        let b = locate(&self.to)?;
         let cosine = a.0.sin() * b.0.sin() + a.0.cos() * b.0.cos() * (a.1 - b.1).cos();
         Ok(Distance { kilometres: (6371.0 * cosine.min(1.0).acos()).round() as u32 })
     }

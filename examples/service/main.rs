@@ -47,7 +47,9 @@ async fn recover(agent: Agent) {
     loop {
         match agent.interrupted(RECOVERED_AT_ONCE - turns.len()).await {
             Ok(sessions) => {
-                sessions.iter().for_each(|s| drop(turns.spawn(s.resume().into_future())))
+                for session in sessions {
+                    turns.spawn(session.resume().into_future());
+                }
             }
             Err(error) => eprintln!("{error}"),
         }

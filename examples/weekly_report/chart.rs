@@ -22,8 +22,8 @@ impl Execute<Workspace> for DrawChart {
             20 + 40 * self.sales.len()
         );
         for (Region { name, total, outliers }, y) in self.sales.iter().zip((16..).step_by(40)) {
-            let (name, width) =
-                (name.replace('&', "&amp;").replace('<', "&lt;"), (total / most * 340.0).max(0.0));
+            let name = name.replace('&', "&amp;").replace('<', "&lt;");
+            let width = (total / most * 340.0).max(0.0);
             let (colour, flag) =
                 if outliers.is_empty() { ("#3b6ea5", "") } else { ("#c8642c", " (has outliers)") };
             svg += &format!("<text x='10' y='{}'>{name}</text>", y + 19);

@@ -47,7 +47,8 @@ impl Execute<Post> for SendReport {
             )
             .map_err(Error::failed)?;
 
-        let (address, patience) = (("127.0.0.1", cx.deps().port), Some(Duration::from_secs(20)));
+        let address = ("127.0.0.1", cx.deps().port);
+        let patience = Some(Duration::from_secs(20));
         let mut server =
             SmtpConnection::connect(address, patience, &ClientId::default(), None, None)
                 .map_err(Error::failed)?;

@@ -20,7 +20,8 @@ pub(crate) fn serve(port: u16, password: &str) -> io::Result<()> {
 }
 
 fn converse(mut client: &TcpStream, password: &str) -> io::Result<()> {
-    let (mut lines, mut is_known) = (BufReader::new(client).lines(), false);
+    let mut lines = BufReader::new(client).lines();
+    let mut is_known = false;
     client.write_all(b"220 mailbox\r\n")?;
     while let Some(line) = lines.next().transpose()? {
         let reply = match line.get(..4).unwrap_or_default() {

@@ -129,9 +129,10 @@ impl Conversation {
         editor: &Client,
         cancel: &CancellationToken,
     ) -> Result<Reply> {
-        let (mut view, mut updates) = (View::clone(&*self.session.view().await?), turn.stream());
-        let (cancelled, mut is_told) =
-            (Error::new(Code::Cancelled, "the turn was cancelled"), false);
+        let mut view = View::clone(&*self.session.view().await?);
+        let mut updates = turn.stream();
+        let cancelled = Error::new(Code::Cancelled, "the turn was cancelled");
+        let mut is_told = false;
         loop {
             let update = tokio::select! {
                 biased;

@@ -99,7 +99,8 @@ impl Server {
             .on_receive_request(
                 async move |request: NewSessionRequest, responder, client: Client| {
                     let id = on_new.first.lock().take().unwrap_or_else(SessionId::random);
-                    let (server, id) = (on_new.clone(), id.to_string());
+                    let server = on_new.clone();
+                    let id = id.to_string();
                     client.spawn(async move {
                         let opened = server.open(&id, &request.cwd, request.mcp_servers).await;
                         responder.respond_with_result(
@@ -111,7 +112,8 @@ impl Server {
             )
             .on_receive_request(
                 async move |request: LoadSessionRequest, responder, client: Client| {
-                    let (server, editor) = (on_load.clone(), client.clone());
+                    let server = on_load.clone();
+                    let editor = client.clone();
                     client.spawn(async move {
                         let loaded = server.load(request, &editor).await;
                         responder.respond_with_result(
@@ -123,7 +125,8 @@ impl Server {
             )
             .on_receive_request(
                 async move |request: PromptRequest, responder, client: Client| {
-                    let (found, editor) = (on_prompt.find(&request.session_id.0), client.clone());
+                    let found = on_prompt.find(&request.session_id.0);
+                    let editor = client.clone();
                     let found =
                         found.map(|conversation| (conversation.cancellation(), conversation));
                     client.spawn(async move {

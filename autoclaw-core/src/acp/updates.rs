@@ -31,9 +31,10 @@ pub(super) fn of_event(event: &Event, view: &View, skills: &Skills, streamed: bo
         Event::Reply(reply) => {
             let words = Some(reply.text()).filter(|text| !streamed && !text.is_empty());
             let calls = view.pending_calls().map(|open| {
-                let (name, arguments) =
-                    (&open.call.name, open.call.arguments.parse::<Value>().ok());
-                let (id, kind) = (open.handle.0.to_string(), kind(name, skills));
+                let name = &open.call.name;
+                let arguments = open.call.arguments.parse::<Value>().ok();
+                let id = open.handle.0.to_string();
+                let kind = kind(name, skills);
                 json!({
                     "sessionUpdate": "tool_call",
                     "toolCallId": id,

@@ -172,7 +172,9 @@ impl AgentBuilder {
     /// Replaces each skill so far with what `change` makes of it.
     pub fn map_skills(mut self, change: impl FnMut(DynSkill) -> DynSkill) -> Self {
         // A variable is still a secret if the changed skill no longer declares it.
-        self.skills.iter().for_each(|skill| skill.add_secrets(&mut self.secrets));
+        for skill in self.skills.iter() {
+            skill.add_secrets(&mut self.secrets);
+        }
         Self { skills: self.skills.map(change), ..self }
     }
 
@@ -309,8 +311,9 @@ impl AgentBuilder {
         match Option::<Pinned>::deserialize(policy) {
             Ok(None) => {}
             Ok(Some(Pinned { budget, compaction, permissions, repeat_guard })) => {
-                (self.budget, self.approvals.permissions, self.repeat_guard) =
-                    (budget, permissions, repeat_guard);
+                self.budget = budget;
+                self.approvals.permissions = permissions;
+                self.repeat_guard = repeat_guard;
                 let own = self.compaction.unwrap_or_default();
                 self.compaction = compaction.map(|policies| own.with_policies(policies));
             }
@@ -353,7 +356,9 @@ impl AgentBuilder {
 
         let mut secrets = self.secrets.clone();
         [&self.model].into_iter().chain(&fallbacks).for_each(|model| model.add_keys(&mut secrets));
-        skills.iter().for_each(|skill| skill.add_secrets(&mut secrets));
+        for skill in skills.iter() {
+            skill.add_secrets(&mut secrets);
+        }
 
         let mut middleware = Vec::<Arc<dyn Middleware>>::new();
         if !fallbacks.is_empty() {

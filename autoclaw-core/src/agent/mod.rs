@@ -146,7 +146,7 @@ impl Agent {
         (self.built.settings.clock)()
     }
 
-    /// The model.
+    /// The model that each turn starts on, before any middleware or fallback picks another.
     pub fn model(&self) -> &Model {
         &self.built.config.model
     }
@@ -166,7 +166,9 @@ impl Agent {
     pub async fn secrets_with_sources(&self) -> Secrets {
         let mut secrets = self.secrets().clone();
         for source in &self.built.config.sources {
-            source.skills().await.iter().for_each(|skill| skill.add_secrets(&mut secrets));
+            for skill in source.skills().await.iter() {
+                skill.add_secrets(&mut secrets);
+            }
         }
         secrets
     }

@@ -229,7 +229,8 @@ impl Session {
 
     /// The session's timings, token use and cache behaviour.
     pub async fn report(&self) -> Result<Report> {
-        let (mut pages, mut report) = (self.log().pages(0), Report::default());
+        let mut pages = self.log().pages(0);
+        let mut report = Report::default();
         while let Some(page) = pages.next().await? {
             page.iter().try_for_each(|record| report.push(record))?;
         }

@@ -87,7 +87,8 @@ impl Stream for Updates {
             if let Some(Poll::Ready(end)) =
                 self.turn.as_mut().map(|turn| turn.poll_unpin(&mut Context::from_waker(&waker)))
             {
-                (self.turn, self.end) = (None, Some(end));
+                self.turn = None;
+                self.end = Some(end);
             }
         }
         let queued = self.queue.updates.lock().pop_front();

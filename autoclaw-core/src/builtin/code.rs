@@ -65,7 +65,7 @@ impl CodeRunner {
         Self { cell: Cell { confinement: change(self.cell.confinement), ..self.cell }, ..self }
     }
 
-    /// The skill.
+    /// Makes the `code_execute` skill, for an agent to be given.
     pub fn skill(self) -> Result<DynSkill> {
         Ok(self.guard(DynSkill::of_with::<CodeExecute, _>(self.clone())?))
     }

@@ -75,7 +75,7 @@ impl Messenger {
         Self { read: Some(Arc::new(read)), ..self }
     }
 
-    /// The skill.
+    /// Makes the `message` skill, for an agent to be given.
     pub fn skill(self) -> Result<DynSkill> {
         let mut fields = json!({"text": {"type": "string", "description": "What to say."}});
         if self.read.is_some() {
@@ -99,10 +99,8 @@ impl Messenger {
     async fn send(self, arguments: Value, cx: Context) -> Result<&'static str> {
         let file =
             self.read.zip(arguments["file"].as_str()).map(|(read, path)| read(path)).transpose()?;
-        let (session, text) = (
-            SessionKey::new(cx.tenant(), cx.session_id()),
-            arguments["text"].as_str().unwrap_or_default().into(),
-        );
+        let session = SessionKey::new(cx.tenant(), cx.session_id());
+        let text = arguments["text"].as_str().unwrap_or_default().into();
         self.sink
             .deliver(Outgoing { session, call: cx.handle(), text, file })
             .await

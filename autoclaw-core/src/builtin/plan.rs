@@ -53,9 +53,10 @@ impl Execute for TodoWrite {
             };
             format!("[{mark}] {}\n", todo.content)
         };
-        match self.todos.is_empty() {
-            true => cx.state().unpin("to do"),
-            false => cx.state().pin("to do", self.todos.iter().map(line).collect::<String>()),
+        if self.todos.is_empty() {
+            cx.state().unpin("to do")
+        } else {
+            cx.state().pin("to do", self.todos.iter().map(line).collect::<String>())
         }
         cx.state().set("todos", &self.todos)?;
         let done = self.todos.iter().filter(|todo| todo.status == Status::Completed).count();

@@ -75,9 +75,10 @@ fn shortened(meter: Meter<'_>, arguments: &str, handle: Handle, tokens: u64) -> 
     meter.fitted(tokens, arguments.len(), |bytes| {
         let start_of = |value: &Value| {
             let text = value.as_str().map_or_else(|| value.to_string().into(), Cow::from);
-            match text.len() > bytes + mark.len() {
-                true => format!("{}{mark}", text::head(&text, bytes)).into(),
-                false => value.clone(),
+            if text.len() > bytes + mark.len() {
+                format!("{}{mark}", text::head(&text, bytes)).into()
+            } else {
+                value.clone()
             }
         };
         let mut fields: Value = whole.iter().map(|(name, value)| (name, start_of(value))).collect();
@@ -114,7 +115,8 @@ pub(super) fn head_and_tail(
         if bytes >= text.len() {
             return text.into();
         }
-        let (head, tail) = (text::head(text, bytes - bytes / 3), text::tail(text, bytes / 3));
+        let head = text::head(text, bytes - bytes / 3);
+        let tail = text::tail(text, bytes / 3);
         match handle {
             Some(Handle(handle)) => {
                 format!(

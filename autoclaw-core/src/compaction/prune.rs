@@ -11,7 +11,8 @@ const PREVIEW_BYTES: usize = 48;
 
 /// The edits that prune `entries`, and the tokens that they would save.
 pub(super) fn plan(meter: Meter<'_>, entries: &[Entry]) -> (Vec<Edit>, u64) {
-    let (mut edits, mut saved) = (Vec::new(), 0);
+    let mut edits = Vec::new();
+    let mut saved = 0;
     let mut replace = |handle, before: u64, text: String, edits: &mut Vec<Edit>| {
         let after = meter.message(&text);
         // A stub that saves little is not worth what it hides. This also leaves earlier stubs

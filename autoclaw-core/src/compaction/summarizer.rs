@@ -152,14 +152,16 @@ fn wishes(job: &SummaryJob<'_>) -> String {
 
 /// Folds the history into a running summary, one window at a time.
 async fn in_chunks(job: &SummaryJob<'_>) -> Result<String> {
-    let (meter, budget) = (job.meter, job.budget());
+    let meter = job.meter;
+    let budget = job.budget();
     let chunk_size = job.limits.window.saturating_sub(3 * budget + INSTRUCTION) * 3 / 4;
     let lines = render::lines(job.leaving);
     let sizes = lines.iter().map(|line| meter.text(&line.label) + meter.text(&line.text));
     // Chunks end between lines, so they are on average well short of full.
     let share = fair_share(sizes, chunk_size * MAX_CHUNKS * 2 / 3).min(chunk_size / 3);
 
-    let (mut chunks, mut size) = (Vec::<String>::new(), u64::MAX);
+    let mut chunks = Vec::<String>::new();
+    let mut size = u64::MAX;
     for line in lines {
         let whole = format!("{}: {}", line.label, line.marked(&line.text));
         let line = cut::head_and_tail(meter, &whole, None, share) + "\n";

@@ -36,14 +36,13 @@ fn fits_city(text: &str) -> bool {
 }
 
 pub(super) async fn streaming(model: &Model) -> Check {
-    let (started, mut arrivals) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut arrivals = Vec::new();
     let reply = model
         .complete(request("Count from 1 to 30.", 100), &mut |_| arrivals.push(started.elapsed()))
         .await;
-    let (first, last) = (
-        arrivals.first().copied().unwrap_or_default(),
-        arrivals.last().copied().unwrap_or_default(),
-    );
+    let first = arrivals.first().copied().unwrap_or_default();
+    let last = arrivals.last().copied().unwrap_or_default();
     let fix = "Turn off response buffering in any proxy between here and the server.";
     match reply {
         Err(error) => Check::errored("streaming", &error),
@@ -152,7 +151,8 @@ pub(super) async fn cache(model: &Model, window: Option<u64>, is_local: bool) ->
         request.history.push(Message::Assistant(vec![Part::Text("OK.".into())]));
         request.history.push(Message::User(Input::new("Say it again.")));
     }
-    let (sent, reused) = (replies[0].usage.input, replies[1].usage.cache_read);
+    let sent = replies[0].usage.input;
+    let reused = replies[1].usage.cache_read;
     if !replies.iter().any(|reply| reply.counts_cache) {
         return Check::passed("cache", "unknown: the server does not say how much it reuses");
     }

@@ -55,7 +55,7 @@ impl SkillCall {
         self.handle
     }
 
-    /// The skill.
+    /// The skill that is about to run, whose definition says what it does to the world.
     pub fn skill(&self) -> &DynSkill {
         &self.skill
     }
@@ -162,11 +162,10 @@ impl<'a> NextCall<'a> {
     pub async fn run_without_writing(self, call: SkillCall, key: &str) -> Result<Output> {
         let state = call.state().clone();
         let output = self.run(call).await?;
-        match state.has_written(key) {
-            true => {
-                Err(Error::new(Code::PermissionDenied, format!("the state `{key}` is reserved")))
-            }
-            false => Ok(output),
+        if state.has_written(key) {
+            Err(Error::new(Code::PermissionDenied, format!("the state `{key}` is reserved")))
+        } else {
+            Ok(output)
         }
     }
 

@@ -55,7 +55,8 @@ impl Turn {
     pub(crate) async fn renew_offer(&self) -> Option<Event> {
         let agent = &self.running.agent;
         let given = join_all(agent.sources.iter().map(|source| source.skills())).await;
-        let (mut offer, view) = (self.running.offer.lock(), self.view());
+        let mut offer = self.running.offer.lock();
+        let view = self.view();
         if !given.iter().map(Arc::as_ptr).eq(offer.given.iter().map(Arc::as_ptr)) {
             *offer = offer.with(agent, given);
         }

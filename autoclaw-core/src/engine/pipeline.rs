@@ -37,7 +37,8 @@ impl Turn {
             let finished: Vec<_> = stream::iter(calls).buffered(SIDE_BY_SIDE).collect().await;
             // Cancellation can come from another thread at any moment, and is what ended these
             // calls.
-            let (cancelled, mut waiting) = (self.cancellation().is_cancelled(), false);
+            let cancelled = self.cancellation().is_cancelled();
+            let mut waiting = false;
             for mut call in finished {
                 if let Some(stale) = call.as_ref().and_then(|call| self.if_stale(call)) {
                     call = self.run_and_store(&stale).await;
@@ -111,9 +112,12 @@ impl Turn {
     pub(super) async fn run_call(&self, open: &PendingCall) -> Option<Finished> {
         let whole = self.view().whole_call(open, &self.secrets());
         let PendingCall { handle, call, cut_off, .. } = whole.as_ref().unwrap_or(open);
-        let (started, trail) = (Instant::now(), Arc::<Mutex<Trail>>::default());
+        let started = Instant::now();
+        let trail = Arc::<Mutex<Trail>>::default();
         let cx = self.call_context(whole.as_ref().unwrap_or(open), &trail);
-        let (state, mut repairs, mut mended) = (cx.state().clone(), Vec::new(), None::<Value>);
+        let state = cx.state().clone();
+        let mut repairs = Vec::new();
+        let mut mended = None::<Value>;
         let run = async {
             self.doubt(open).map_or(Ok(()), Err)?;
             whole.as_ref().map_err(Error::clone)?;

@@ -49,7 +49,8 @@ pub(super) fn parse(front: &str, first_line: u64, remarks: &mut Vec<Remark>) -> 
         Err(bad) => Some(bad),
     };
     // Each key is read on its own, and a value that is not YAML is taken as plain text.
-    let (mut yaml, before) = (Yaml::default(), remarks.len());
+    let mut yaml = Yaml::default();
+    let before = remarks.len();
     let lines: Vec<_> = front.lines().zip(first_line..).collect();
     for entry in lines.chunk_by(|_, (next, _)| key_of(next).is_none()) {
         let (Some(key), line) = (key_of(entry[0].0), entry[0].1) else { continue };
@@ -73,7 +74,9 @@ pub(super) fn parse(front: &str, first_line: u64, remarks: &mut Vec<Remark>) -> 
                     .ok()
             })
         });
-        read.into_iter().for_each(|entry| yaml.absorb(entry));
+        if let Some(entry) = read {
+            yaml.absorb(entry);
+        }
     }
     if let Some(bad) = whole.filter(|_| remarks.len() == before) {
         remarks.push(Remark::new(

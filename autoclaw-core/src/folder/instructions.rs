@@ -59,12 +59,13 @@ impl Instructions {
             Ok(text) => text,
             Err(error) => return Reading::new(path.into(), None, vec![Remark::unreadable(&error)]),
         };
-        let (Split { front, body, body_line }, mut remarks) =
-            (front_matter::split(&text), Vec::new());
+        let Split { front, body, body_line } = front_matter::split(&text);
+        let mut remarks = Vec::new();
         let yaml = front
             .map(|(front, line)| front_matter::parse(front, line, &mut remarks))
             .unwrap_or_default();
-        let (mut notes, root) = (Notes { yaml: &yaml, remarks }, Field::root(&yaml));
+        let mut notes = Notes { yaml: &yaml, remarks };
+        let root = Field::root(&yaml);
         let keys = notes.keys(&root, &KEYS, Others::Ignore);
         let (folder, folder_name) = folder_of(path);
         let stated = |key| {

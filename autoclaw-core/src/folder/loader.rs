@@ -142,7 +142,8 @@ impl Loader {
 
     fn program(&self, file: &Path, loaded: &mut Loaded) -> Result<()> {
         let manifest = Manifest::read(file).into_result()?;
-        let (definition, name) = (&manifest.definition, &manifest.definition.name);
+        let definition = &manifest.definition;
+        let name = &manifest.definition.name;
         if name == catalogue::NAME
             || RESERVED_NAMES.contains(&name.as_str())
             || loaded.skills.contains(name)

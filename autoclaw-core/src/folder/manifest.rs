@@ -89,14 +89,16 @@ impl Manifest {
     }
 
     fn from_yaml(path: &Path, notes: &mut Notes<'_>) -> Option<Self> {
-        let (root, (folder, folder_name)) = (Field::root(notes.yaml), folder_of(path));
+        let root = Field::root(notes.yaml);
+        let (folder, folder_name) = folder_of(path);
         if !root.value.is_object() {
             notes.invalid(&root, "a map of keys", "name: my_skill");
             return None;
         }
         let keys = notes.keys(&root, &KEYS, Others::Note(&HARMLESS));
         let mut definition = Definition::new(folder_name, "");
-        let (mut program, mut sandboxed) = (Program::Python, false);
+        let mut program = Program::Python;
+        let mut sandboxed = false;
         let mut plain_env = Vec::new();
         for (key, field) in &keys {
             match *key {

@@ -84,7 +84,8 @@ fn fields(
     if !all.value.is_array() && !all.value.is_object() {
         notes.invalid(all, "a list of fields", "- {name: query, type: string, description: …}");
     }
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for (key, field) in all.children() {
         let named = field.children().into_iter().find(|(key, _)| key.eq_ignore_ascii_case("name"));
         let (name, is_bare) = match (all.value.is_object(), field.value.as_str(), named) {
@@ -126,7 +127,8 @@ fn one(notes: &mut Notes<'_>, field: &Field<'_>, path: &str, lines: &mut Lines) 
         return (json!({"type": kind(notes, field)}), true);
     }
     let mut keys = notes.keys(field, &KEYS, Others::Note(&["example"]));
-    let (mut is_required, mut listed) = (!keys.contains_key("default"), None);
+    let mut is_required = !keys.contains_key("default");
+    let mut listed = None;
     match keys.remove("required") {
         Some(names) if names.value.is_array() => listed = Some(notes.names(&names)),
         Some(flag) => is_required = notes.flag(&flag),
@@ -182,7 +184,9 @@ fn kind(notes: &mut Notes<'_>, field: &Field<'_>) -> Value {
 pub(crate) fn fill_defaults(schema: &Value, value: &mut Value) {
     match value {
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| fill_defaults(&schema["items"], item))
+            for item in items {
+                fill_defaults(&schema["items"], item);
+            }
         }
         Value::Object(given) => {
             for (name, form) in schema["properties"].as_object().into_iter().flatten() {

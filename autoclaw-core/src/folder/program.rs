@@ -74,11 +74,13 @@ impl Manifest {
                 .into_iter()
                 .fold(process, |process, value| process.env(name, value));
         }
-        let (cell, process) = match self.sandboxed {
-            true => (self.widen(cell.clone()), process),
-            false => (Cell::open(), process.guarding_its_code()),
+        let (cell, process) = if self.sandboxed {
+            (self.widen(cell.clone()), process)
+        } else {
+            (Cell::open(), process.guarding_its_code())
         };
-        let (definition, schema) = (self.definition.clone(), self.schema.clone());
+        let definition = self.definition.clone();
+        let schema = self.schema.clone();
         let runner = Arc::new(Runner { manifest: self, process, cell });
         let shared = runner.clone();
         let skill = DynSkill::new(definition, schema, move |arguments, cx| {
@@ -123,9 +125,10 @@ impl Runner {
         }
         process = process.stdin(arguments.to_string() + "\n");
         let is_python = self.manifest.program == Program::Python;
-        process = match is_python {
-            true => self.with_python_runner(process, &arguments, scratch.path())?,
-            false => process.max_output(MAX_OUTPUT_BYTES),
+        process = if is_python {
+            self.with_python_runner(process, &arguments, scratch.path())?
+        } else {
+            process.max_output(MAX_OUTPUT_BYTES)
         };
         let mut cell = self.cell.clone();
         cell.confinement = cell.confinement.with_scratch(scratch.path());

@@ -23,7 +23,8 @@ pub enum SkillFile {
 ///
 /// A file that is reached twice counts once. A path that holds none is an error.
 pub fn scan(paths: &[impl AsRef<Path>]) -> Result<Vec<SkillFile>> {
-    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut files = Vec::new();
+    let mut seen = BTreeSet::new();
     for path in paths.iter().map(AsRef::as_ref) {
         let mut found = scan_for(path, is_skill_file)?;
         if found.is_empty() {
@@ -43,7 +44,9 @@ pub fn scan(paths: &[impl AsRef<Path>]) -> Result<Vec<SkillFile>> {
 ///
 /// It stays out of the folders of Git, of builds and of installed packages.
 pub fn scan_for(path: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let (mut found, mut visited, mut open) = (Vec::new(), BTreeSet::new(), vec![path.to_owned()]);
+    let mut found = Vec::new();
+    let mut visited = BTreeSet::new();
+    let mut open = vec![path.to_owned()];
     if !fs::metadata(path).map_err(|error| Error::from(error).context(path.display()))?.is_dir() {
         return Ok(open.into_iter().filter(|file| wanted(file)).collect());
     }

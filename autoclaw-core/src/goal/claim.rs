@@ -43,7 +43,8 @@ impl Execute<Goal> for GoalClaim {
     type Output = Value;
 
     async fn execute(self, cx: &Context<Goal>) -> Result<Value> {
-        let (goal, progress) = (cx.deps(), cx.state().get::<GoalProgress>(KEY)?);
+        let goal = cx.deps();
+        let progress = cx.state().get::<GoalProgress>(KEY)?;
         let mut progress = GoalProgress {
             summary: self.summary,
             findings: Vec::new(),
@@ -68,9 +69,10 @@ impl Execute<Goal> for GoalClaim {
             progress.findings.push(finding);
         }
         let accepted = progress.findings.iter().all(|finding| finding.passed);
-        match accepted {
-            true => progress.status = Status::Complete,
-            false => progress.rejections += 1,
+        if accepted {
+            progress.status = Status::Complete
+        } else {
+            progress.rejections += 1
         }
         cx.state().set(KEY, &progress)?;
         cx.state().set(super::pursuit::UNMARKED, &true)?;
@@ -80,11 +82,13 @@ impl Execute<Goal> for GoalClaim {
 
 /// Runs one check as a skill of its own, which contains its panics and keeps its deadline.
 async fn verify(goal: &Goal, index: usize, summary: &str, cx: &Context<Goal>) -> Result<Finding> {
-    let ((criterion, verifier), objective) = (goal.checks[index].clone(), goal.objective.clone());
+    let (criterion, verifier) = goal.checks[index].clone();
+    let objective = goal.objective.clone();
     let claim = Claim { objective, criterion, summary: summary.into(), cx: Context::default() };
     let rules = Definition::new("the check", "").read_only().timeout(goal.check_timeout);
     let check = DynSkill::new(rules, json!({}), move |_, cx| {
-        let (verifier, claim) = (verifier.clone(), Claim { cx, ..claim.clone() });
+        let verifier = verifier.clone();
+        let claim = Claim { cx, ..claim.clone() };
         async move { verifier.verify(claim).await }
     })?;
     Ok(Finding::deserialize(check.call(json!({}), &cx.clone().with_deps(())).await?.value())?)

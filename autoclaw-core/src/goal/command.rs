@@ -35,7 +35,9 @@ impl Verifier for Check {
         }
         let command = self.command.clone().without_default_timeout().max_output(4000);
         let finished = self.cell.run(command, approved.as_deref()).await?;
-        let (exit, out, err) = (finished.exit, finished.stdout.text, finished.stderr.text);
+        let exit = finished.exit;
+        let out = finished.stdout.text;
+        let err = finished.stderr.text;
         let notes = finished.set_aside.join("\n");
         let evidence = format!("The command {exit}.\n{out}\n{err}\n{notes}").trim().into();
         Ok(Finding { evidence, passed: exit == Exit::Code(0) })

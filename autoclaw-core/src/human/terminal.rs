@@ -93,7 +93,8 @@ impl Human for Terminal {
             (false, false) => "A number, or your own words",
             (false, true) => "One or more numbers, or your own words",
         };
-        let (prompt, question) = (format!("{}\n{options}{how}: ", question.text), question.clone());
+        let prompt = format!("{}\n{options}{how}: ", question.text);
+        let question = question.clone();
         self.converse(move |ask| Some(Some(question.read_answer(&ask(&prompt)?)))).await
     }
 }

@@ -59,7 +59,9 @@ impl Group {
     ///
     /// The kernel can hold a whole tree to a limit only in a cgroup, which few processes may make.
     pub(super) fn supervise(&mut self, allowance: Allowance) -> Result<()> {
-        let (id, tree, breach) = (self.id, self.tree.clone(), self.breach.clone());
+        let id = self.id;
+        let tree = self.tree.clone();
+        let breach = self.breach.clone();
         let (supervisor, ended) = mpsc::channel();
         thread::Builder::new().name("autoclaw-limits".into()).spawn(move || {
             let mut pause = Duration::from_millis(5);
@@ -114,7 +116,9 @@ impl Drop for Group {
 /// Call it last before the process exits. Without it, the same happens a moment afterwards.
 pub fn kill_all() {
     let live = LIVE.lock().clone();
-    live.into_iter().for_each(|(id, tree)| kill(id, &mut tree.lock()));
+    for (id, tree) in live {
+        kill(id, &mut tree.lock());
+    }
     protection::finish_all();
     scratch::remove_all();
 }

@@ -199,11 +199,17 @@ impl Process {
         if let Some(allowance) = self.0.allowance {
             group.supervise(allowance)?;
         }
-        let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (mut stdout, mut stderr) =
-            (Capture::new(self.0.max_output), Capture::new(self.0.max_output));
+        let stdin = child.stdin.take();
+        let out = child.stdout.take();
+        let err = child.stderr.take();
+        let mut stdout = Capture::new(self.0.max_output);
+        let mut stderr = Capture::new(self.0.max_output);
         let exit = {
-            let show = |bytes: &[u8]| self.0.watcher.iter().for_each(|watcher| watcher(bytes));
+            let show = |bytes: &[u8]| {
+                if let Some(watcher) = &self.0.watcher {
+                    watcher(bytes);
+                }
+            };
             // A program is free not to read its input.
             let feed = async { stdin?.write_all(&self.0.input).await.ok() };
             let mut streams = pin!(

@@ -92,7 +92,8 @@ impl Resolved {
 
     /// The whole file, if it has at most `limit` bytes.
     pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
-        let (file, mut bytes) = (self.open()?, Vec::new());
+        let file = self.open()?;
+        let mut bytes = Vec::new();
         self.named(|| match file.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 {
             size if size > limit => Err(Error::new(
                 Code::InvalidInput,
@@ -159,7 +160,8 @@ impl Resolved {
             let mut entries = Vec::new();
             for entry in self.open_folder(&real, false)?.entries()? {
                 let entry = entry?;
-                let (name, is_folder) = (entry.file_name(), entry.file_type()?.is_dir());
+                let name = entry.file_name();
+                let is_folder = entry.file_type()?.is_dir();
                 if class_of(&name, is_folder) != Class::Hidden {
                     let mut child = self.clone();
                     child.inside.push(&name);

@@ -53,9 +53,10 @@ impl Process {
 
         let name = program.file_stem().unwrap_or_default().to_string_lossy();
         let arguments = self.0.arguments.iter().filter_map(|word| word.to_str());
-        let mut words: Vec<String> = match SHELLS.contains(&&*name) {
-            true => arguments.flat_map(scripts::words).map(Into::into).collect(),
-            false => arguments.map(Into::into).collect(),
+        let mut words: Vec<String> = if SHELLS.contains(&&*name) {
+            arguments.flat_map(scripts::words).map(Into::into).collect()
+        } else {
+            arguments.map(Into::into).collect()
         };
         let named = words.iter().map(|word| folder.join(word)).chain([program.clone()]);
         let run = all_that_is_run(named.filter(|file| scripts::is_script(file)).collect(), &folder);
@@ -64,7 +65,9 @@ impl Process {
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         guard_project(&name, &words, &folder);
         if SHELLS.contains(&&*name) || program.starts_with(&folder) {
-            words.iter().for_each(|launcher| guard_project(launcher, &words, &folder));
+            for launcher in words.iter() {
+                guard_project(launcher, &words, &folder);
+            }
         }
         for list in IMPORT_PATHS.iter().filter_map(|name| self.0.variables.get(OsStr::new(name))) {
             env::split_paths(list).for_each(|entry| trust::note(&folder.join(entry), Use::Code));
@@ -75,9 +78,10 @@ impl Process {
         // With `-m`, Python looks in its folder before it looks at what is installed.
         if let Some(pair) = words.windows(2).find(|pair| pair[0] == "-m") {
             let module = folder.join(pair[1].split('.').next().unwrap_or_default());
-            match module.is_dir() || module.with_extension("py").is_file() {
-                true => import_folders.push(folder),
-                false => needs_safe_path = true,
+            if module.is_dir() || module.with_extension("py").is_file() {
+                import_folders.push(folder)
+            } else {
+                needs_safe_path = true
             }
         }
         for folder in import_folders {
@@ -169,7 +173,9 @@ fn guard_script(script: &Path) -> Option<PathBuf> {
 
 fn guard_upwards(folder: &Path, names: &[&str]) {
     for outer in folder.ancestors() {
-        names.iter().for_each(|name| trust::note(&outer.join(name), Use::Code));
+        for name in names.iter() {
+            trust::note(&outer.join(name), Use::Code);
+        }
     }
 }
 

@@ -122,7 +122,7 @@ impl Entry {
         }))
     }
 
-    /// The message.
+    /// The message as the model sees it, after any compaction.
     pub fn message(&self) -> &Message {
         &self.0.message
     }

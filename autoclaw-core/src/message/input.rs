@@ -47,7 +47,7 @@ impl Input {
         self
     }
 
-    /// Its words.
+    /// Its texts as one, without the attachments.
     pub fn text(&self) -> Cow<'_, str> {
         self.content.text()
     }

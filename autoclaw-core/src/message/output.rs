@@ -28,7 +28,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Plain text.
+    /// Text that the model reads as it is, without the quotes of JSON.
     pub fn text(text: impl Into<String>) -> Self {
         Self { value: Value::String(text.into()), attachments: Vec::new() }
     }

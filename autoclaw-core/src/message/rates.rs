@@ -86,7 +86,8 @@ impl ContentSize {
     /// Text and images inside the markers that a chat template puts around a message.
     pub(crate) fn framed(text: &str, images: u64) -> Self {
         let mut size = Self::of_text(text);
-        (size.0[FRAMES], size.0[IMAGES]) = (1, images);
+        size.0[FRAMES] = 1;
+        size.0[IMAGES] = images;
         size
     }
 }
@@ -148,10 +149,8 @@ impl TokenRates {
     /// Takes in that `size` really came to `tokens`. This is one step of a Kalman filter.
     pub(crate) fn learn(&mut self, size: ContentSize, tokens: u64) {
         let counts = size.0.map(|count| count as f64);
-        let (expected, actual) = (
-            dot(&self.costs, &counts),
-            tokens.saturating_sub(self.image_surcharge * size.images()) as f64,
-        );
+        let expected = dot(&self.costs, &counts);
+        let actual = tokens.saturating_sub(self.image_surcharge * size.images()) as f64;
         // Such a count says more about the server's bookkeeping than about its tokenizer.
         if actual < expected / 5.0 || actual > expected * 5.0 {
             return;

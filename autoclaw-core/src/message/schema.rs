@@ -45,7 +45,9 @@ pub(crate) fn children(schema: &mut Object) -> Vec<&mut Value> {
 pub(crate) fn visit(schema: &mut Value, change: &mut impl FnMut(&mut Object)) {
     if let Value::Object(object) = schema {
         change(object);
-        children(object).into_iter().for_each(|child| visit(child, change));
+        for child in children(object) {
+            visit(child, change);
+        }
     }
 }
 

@@ -136,7 +136,7 @@ impl ToolResult {
         Self { is_error: true, ..Self::new(call, content) }
     }
 
-    /// Its words.
+    /// Its texts as one, without the attachments.
     pub fn text(&self) -> Cow<'_, str> {
         self.content.text()
     }

@@ -30,7 +30,8 @@ const fn step(previous: u8, run: usize, byte: u8) -> (usize, usize) {
 
 /// The index in [`SAMPLES`] of each byte's kind.
 const KINDS: [u8; 256] = {
-    let (mut kinds, mut byte) = ([0; 256], 0);
+    let mut kinds = [0; 256];
+    let mut byte = 0;
     while byte < 256 {
         kinds[byte] = match byte as u8 {
             b'a'..=b'z' => 1,
@@ -49,7 +50,8 @@ const KINDS: [u8; 256] = {
 /// By `run << 6 | previous kind << 3 | kind`: the first two for the next byte, and what to add to
 /// four counts of 16 bits each.
 static STEPS: [(u16, u64); 1024] = {
-    let (mut steps, mut index) = ([(0, 0); 1024], 0);
+    let mut steps = [(0, 0); 1024];
+    let mut index = 0;
     while index < 1024 {
         let (run, class) = step(SAMPLES[index >> 3 & 7], index >> 6, SAMPLES[index & 7]);
         steps[index] = ((run << 6 | (index & 7) << 3) as u16, ((run == 1) as u64) << (16 * class));
@@ -59,13 +61,15 @@ static STEPS: [(u16, u64); 1024] = {
 };
 
 pub(super) fn count(text: &str) -> [u64; 4] {
-    let (mut counts, mut state) = ([0; 4], 0);
+    let mut counts = [0; 4];
+    let mut state = 0;
     for piece in text.as_bytes().chunks(u16::MAX.into()) {
         let mut packed = 0;
         for byte in piece {
             let (next, count) =
                 STEPS[usize::from(state | u16::from(KINDS[usize::from(*byte)])) % 1024];
-            (state, packed) = (next, packed + count);
+            state = next;
+            packed += count;
         }
         counts
             .iter_mut()

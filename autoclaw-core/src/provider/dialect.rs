@@ -190,7 +190,9 @@ fn anthropic_keys(schema: &Value) -> Result<()> {
 /// pipeline reads as left out. `None` if the schema has no such form.
 pub(super) fn strict(original: &Value, all_required: bool) -> Option<Value> {
     let mut rewritten = portable(original);
-    let (mut possible, mut optional, mut unions) = (rewritten["type"] == "object", 0, 0);
+    let mut possible = rewritten["type"] == "object";
+    let mut optional = 0;
+    let mut unions = 0;
     schema::visit(&mut rewritten, &mut |object| {
         let is_open = object.get("additionalProperties").is_some_and(|more| more != false)
             || !object.contains_key("properties");

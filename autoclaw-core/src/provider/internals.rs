@@ -15,7 +15,8 @@ pub struct Codec(Box<dyn Wire>, Options);
 
 impl Codec {
     pub fn of(provider: &str) -> Result<Self> {
-        let (vendor, options) = (Vendor::named(provider)?, Options::default());
+        let vendor = Vendor::named(provider)?;
+        let options = Options::default();
         Ok(Self(
             wire::open(vendor.protocol, Target::new(&vendor, "model", true, &options)),
             options,

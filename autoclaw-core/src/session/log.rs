@@ -52,7 +52,8 @@ impl Log {
     }
 
     pub(crate) async fn records(&self) -> Result<Vec<Arc<Record>>> {
-        let (mut pages, mut records) = (self.pages(0), Vec::new());
+        let mut pages = self.pages(0);
+        let mut records = Vec::new();
         while let Some(page) = pages.next().await? {
             records.extend(page);
         }

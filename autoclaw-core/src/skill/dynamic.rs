@@ -76,7 +76,8 @@ impl DynSkill {
 
     /// The derived skill `S`, with its dependency.
     pub fn of_with<S: Execute<D>, D: Send + Sync + 'static>(deps: D) -> Result<Self> {
-        let (schema, deps) = (Schema::of::<S>(), Arc::new(deps));
+        let schema = Schema::of::<S>();
+        let deps = Arc::new(deps);
         let parser = schema.clone();
         let run = move |arguments: Value, cx: Context| {
             let skill = parser.clone().and_then(|schema| schema.parse::<S>(&arguments));
@@ -103,7 +104,8 @@ impl DynSkill {
         F: Future<Output = Result<T>> + Send + 'static,
         T: Serialize + 'static,
     {
-        let (schema, run) = (self.schema.clone(), erase(run));
+        let schema = self.schema.clone();
+        let run = erase(run);
         let handler = move |arguments: Value, cx| match schema.parses(&arguments) {
             Ok(()) => run(arguments, cx),
             Err(error) => std::future::ready(Err(error)).boxed(),
@@ -242,12 +244,13 @@ impl DynSkill {
             self.add_secrets(Arc::make_mut(&mut cx.call.secrets));
         }
         let is_verbatim = cx.call.is_verbatim;
-        let (deadline, cancel) =
-            (Deadline::new(self.definition.timeout), cx.call.cancel.child_token());
+        let deadline = Deadline::new(self.definition.timeout);
+        let cancel = cx.call.cancel.child_token();
         cx.call.running = Some((self.definition.clone(), deadline.clone()));
         cx.call.cancel = cancel.clone();
         let _ends_with_the_call = cancel.clone().drop_guard();
-        let (secrets, state) = (cx.call.secrets.clone(), cx.call.state.clone());
+        let secrets = cx.call.secrets.clone();
+        let state = cx.call.state.clone();
         let before = state.checkpoint();
 
         let handler = self.handler.clone();

@@ -137,7 +137,8 @@ pub(super) async fn run<T: Send + 'static>(
             Ok(Poll::Pending) => deadline.spend(took),
             Err(panic) => return Err(Interrupted::Panicked(panic_message(&*panic).to_owned())),
         }
-        let (counting, parked) = (!deadline.is_paused(), Instant::now());
+        let counting = !deadline.is_paused();
+        let parked = Instant::now();
         if deadline.left().is_zero() {
             return Err(Interrupted::TimedOut);
         }

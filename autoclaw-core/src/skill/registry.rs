@@ -39,7 +39,9 @@ impl Skills {
     #[must_use]
     pub fn with(mut self, more: impl Into<Self>) -> Self {
         let more = more.into();
-        more.skills.into_iter().for_each(|skill| self.insert(skill));
+        for skill in more.skills {
+            self.insert(skill);
+        }
         self.faults.extend(more.faults);
         self
     }

@@ -61,9 +61,10 @@ impl Definition {
         };
         let programs =
             self.requires.iter().filter(|name| find_program(name).is_none()).map(|name| {
-                let hint = match name.contains('/') {
-                    true => "Check that the file exists and is executable.".into(),
-                    false => format!("Install it in a folder of PATH={}", search_path().display()),
+                let hint = if name.contains('/') {
+                    "Check that the file exists and is executable.".into()
+                } else {
+                    format!("Install it in a folder of PATH={}", search_path().display())
                 };
                 missing(format!("the program `{name}`"), hint).with_paths(["/requires"])
             });

@@ -165,10 +165,11 @@ impl TenantStore for InMemory {
     async fn count(&self, tenant: &Tenant, counter: &str, period: u64, amount: u64) -> Result<u64> {
         let mut counters = self.counters.lock();
         let (latest, total) = counters.entry((tenant.clone(), counter.into())).or_default();
-        (*latest, *total) = (
-            period.max(*latest),
-            if period > *latest { amount } else { total.saturating_add(amount) },
-        );
+        if period > *latest {
+            *latest = period;
+            *total = 0;
+        }
+        *total = total.saturating_add(amount);
         Ok(*total)
     }
 }

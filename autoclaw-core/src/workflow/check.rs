@@ -172,8 +172,10 @@ impl Checker<'_> {
 
     /// What is wrong with using the dotted `name`, and the fix.
     fn reference(&self, name: &str, done: usize, has_item: bool) -> Option<(String, String)> {
-        let (mut parts, workflow) = (name.split('.'), self.workflow);
-        let (first, second) = (parts.next()?, parts.next());
+        let mut parts = name.split('.');
+        let workflow = self.workflow;
+        let first = parts.next()?;
+        let second = parts.next();
         let inputs =
             || workflow.inputs["properties"].as_object().into_iter().flat_map(|all| all.keys());
         let fix = match (first, workflow.position(first)) {

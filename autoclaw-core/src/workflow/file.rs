@@ -80,7 +80,8 @@ fn parse(path: &Path, text: &str) -> Reading<Workflow> {
             );
         }
     };
-    let (mut notes, root) = (Notes { yaml: &yaml, remarks: Vec::new() }, Field::root(&yaml));
+    let mut notes = Notes { yaml: &yaml, remarks: Vec::new() };
+    let root = Field::root(&yaml);
     let keys = notes.keys(&root, &KEYS, Others::Note(&["author", "version"]));
     let mut text = |key| keys.get(key).map(|field| notes.text(field));
     let name = text("name")
@@ -103,8 +104,8 @@ fn parse(path: &Path, text: &str) -> Reading<Workflow> {
     // In a workflow, a key that is ignored may be a condition that is not applied.
     let ignored = remarks.iter_mut().filter(|remark| remark.kind == RemarkKind::UnknownKey);
     ignored.for_each(|remark| {
-        (remark.kind, remark.message) =
-            (RemarkKind::Invalid, remark.message.replace("is ignored", "is not known"))
+        remark.kind = RemarkKind::Invalid;
+        remark.message = remark.message.replace("is ignored", "is not known");
     });
     workflow.source = Some(Arc::new((path.into(), yaml)));
     Reading::new(path.into(), Some(workflow), remarks)

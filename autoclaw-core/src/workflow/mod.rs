@@ -79,7 +79,7 @@ impl Workflow {
         Self { output: Some(template.into()), ..self }
     }
 
-    /// The name.
+    /// The name under which its runs are logged, and by which a model calls it as a skill.
     pub fn name(&self) -> &str {
         &self.name
     }

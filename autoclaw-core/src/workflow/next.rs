@@ -151,8 +151,8 @@ impl Progress {
     }
 
     fn judge(&self, step: &Step, result: &Result<Value>) -> Next {
-        let (attempt, done) =
-            (&self.current.attempt, if step.items.is_some() { Mark::Item } else { Mark::Done });
+        let attempt = &self.current.attempt;
+        let done = if step.items.is_some() { Mark::Item } else { Mark::Done };
         match (result, step.on_failure) {
             (Ok(answer), _) if attempt.is_asking && answer == "retry" => mark(Mark::Again, step),
             (Ok(answer), _) if attempt.is_asking && answer == "stop" => mark(Mark::Stopped, step),

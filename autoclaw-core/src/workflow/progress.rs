@@ -132,8 +132,8 @@ impl Progress {
         match &*event {
             Event::User(input) => self.begin(workflow, &input.text(), record.at),
             Event::Reply(reply) if !attempt.is_asking => {
-                (attempt.arguments, attempt.stop) =
-                    (reply.calls().next().map(|call| call.arguments.clone()), None);
+                attempt.arguments = reply.calls().next().map(|call| call.arguments.clone());
+                attempt.stop = None;
             }
             Event::Result(call) => {
                 attempt.undecided = Some(call.result.clone().map(|output| output.value))
@@ -159,15 +159,18 @@ impl Progress {
         };
         if let Some(keep) = request.keep {
             self.finished.retain(|name, _| keep.contains(name));
-            match self.current.step.as_ref().is_some_and(|step| keep.contains(step)) {
-                true => self.current.attempt = Attempt::default(),
-                false => self.current = Current::default(),
+            if self.current.step.as_ref().is_some_and(|step| keep.contains(step)) {
+                self.current.attempt = Attempt::default()
+            } else {
+                self.current = Current::default()
             }
         }
         let attempt = &mut self.current.attempt;
         // New inputs replace a draft, and a question about the old ones.
-        (attempt.arguments, attempt.is_asking, attempt.is_resumed, self.is_complete) =
-            (None, false, true, false);
+        attempt.arguments = None;
+        attempt.is_asking = false;
+        attempt.is_resumed = true;
+        self.is_complete = false;
         self.current.list.take_if(|_| self.current.items.is_empty());
         self.request.inputs.extend(request.inputs);
         self.inputs.take();
@@ -203,12 +206,15 @@ impl Progress {
             Mark::Item(step) => {
                 self.pass_over(&step, error);
                 self.current.items.push(result);
-                (self.current.attempt, self.begun) = (Attempt::default(), self.begun + 1);
+                self.current.attempt = Attempt::default();
+                self.begun += 1;
             }
             Mark::Again(_) => (attempt.retries, attempt.failure) = (attempt.retries + 1, None),
             Mark::Asking(_) => {}
             Mark::Stopped(_) | Mark::Drafted(_) => {
-                (attempt.stop, attempt.retries, attempt.is_resumed) = (Some(mark), 0, false)
+                attempt.stop = Some(mark);
+                attempt.retries = 0;
+                attempt.is_resumed = false;
             }
         }
     }

@@ -135,7 +135,8 @@ impl Run {
 
     /// What [`finish`](Self::finish) would run, for streaming it. `None` if nothing is left.
     pub async fn turn(&self) -> Result<Option<TurnBuilder>> {
-        let (workflow, progress) = (&self.workflow, self.progress().await?);
+        let workflow = &self.workflow;
+        let progress = self.progress().await?;
         let mut all = progress.request.inputs.clone();
         all.extend(self.inputs.clone());
         // The defaults are logged too, so that a later edit of them does not change this run
@@ -148,7 +149,8 @@ impl Run {
             .collect();
         let keep = self.kept(&progress, &changed)?;
 
-        let (view, is_new) = (self.session.view().await?, progress.request.now.is_none());
+        let view = self.session.view().await?;
+        let is_new = progress.request.now.is_none();
         if !is_new && changed.is_empty() && self.from.is_none() {
             if view.is_resumable() {
                 return Ok(Some(self.session.resume()));
@@ -177,9 +179,8 @@ impl Run {
     /// The steps whose work stands, if not all does. None of them may have used an input that has
     /// changed.
     fn kept(&self, progress: &Progress, changed: &[&String]) -> Result<Option<Vec<String>>> {
-        let (steps, unknown) = (&self.workflow.steps, |from| {
-            Error::new(Code::NotFound, format!("there is no step `{from}`"))
-        });
+        let steps = &self.workflow.steps;
+        let unknown = |from| Error::new(Code::NotFound, format!("there is no step `{from}`"));
         let from = self
             .from
             .as_ref()
@@ -221,8 +222,9 @@ impl Run {
 
     /// Where the run stands now.
     pub async fn report(&self) -> Result<Report> {
-        let (workflow, progress, view) =
-            (&self.workflow, self.progress().await?, self.session.view().await?);
+        let workflow = &self.workflow;
+        let progress = self.progress().await?;
+        let view = self.session.view().await?;
         let result =
             |name: &String| Some((name.clone(), progress.finished.get(name)?.result.clone()));
         let steps: Map<_, _> =
@@ -230,7 +232,8 @@ impl Run {
         let asked = view
             .pending_calls()
             .filter(|call| call.open_approval().is_some() || call.open_question().is_some());
-        let (waiting, attempt) = (Vec::from_iter(asked.cloned()), &progress.current.attempt);
+        let waiting = Vec::from_iter(asked.cloned());
+        let attempt = &progress.current.attempt;
         let status = match (&attempt.stop, &attempt.arguments, &attempt.failure) {
             _ if !waiting.is_empty() => Status::Waiting(waiting),
             _ if progress.refuse_edits(&workflow.steps).is_err() => Status::Unfinished,

@@ -24,9 +24,10 @@ impl Progress {
             Event::Result(_) => record.redactions.moved("/output", "/output"),
             _ => record.redactions.clone(),
         };
-        let restored = match redactions.is_empty() {
-            true => Ok(Cow::Borrowed(&record.event)),
-            false => redactions.restore(&record.event, secrets).map(Cow::Owned),
+        let restored = if redactions.is_empty() {
+            Ok(Cow::Borrowed(&record.event))
+        } else {
+            redactions.restore(&record.event, secrets).map(Cow::Owned)
         };
         let loss = restored.as_ref().err();
         match &record.event {

@@ -138,7 +138,8 @@ impl Workflow {
         let rules =
             Definition::new(&self.name, &self.description).idempotent().timeout(Duration::MAX);
         let secrets = Arc::new(agent.secrets().clone());
-        let (workflow, agent) = (self.clone(), agent.clone());
+        let workflow = self.clone();
+        let agent = agent.clone();
         let run = move |inputs, cx| workflow.clone().call(agent.clone(), inputs, cx);
         Ok(DynSkill::new(rules, self.inputs.clone(), run)?.holding(secrets))
     }

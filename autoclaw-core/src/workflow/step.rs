@@ -41,7 +41,9 @@ pub enum OnFailure {
 impl Step {
     /// Calls `skill` with `parameters`.
     pub fn skill(name: impl Into<String>, skill: impl Into<String>, parameters: Value) -> Self {
-        let (name, skill, on_failure) = (name.into(), skill.into(), OnFailure::default());
+        let name = name.into();
+        let skill = skill.into();
+        let on_failure = OnFailure::default();
         Self { name, skill, parameters, condition: None, items: None, on_failure, retries: 3 }
     }
 

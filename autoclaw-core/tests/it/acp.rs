@@ -27,11 +27,12 @@ async fn edit(
     agent: &Agent,
     script: impl AsyncFnOnce(Editor) -> protocol::Result<()>,
 ) -> Vec<String> {
-    let ((input, to_server), (from_server, output)) =
-        (tokio::io::duplex(4096), tokio::io::duplex(4096));
+    let (input, to_server) = tokio::io::duplex(4096);
+    let (from_server, output) = tokio::io::duplex(4096);
     let server = tokio::spawn(Server::new(agent.clone()).streams(input, output));
     let told = Arc::<Mutex<Vec<String>>>::default();
-    let (updates, requests) = (told.clone(), told.clone());
+    let updates = told.clone();
+    let requests = told.clone();
     let editor = protocol::Client
         .v1()
         .on_receive_notification(
@@ -100,7 +101,8 @@ async fn an_editor_drives_a_turn_with_permission_requests_and_a_cancellation() {
         .call("pay", json!({"euros": 5}))
         .call("pay", json!({"euros": 500}))
         .say("Paid 5.");
-    let (model, runs) = (model.call("wait", "{}").say("Back."), Runs::default());
+    let model = model.call("wait", "{}").say("Back.");
+    let runs = Runs::default();
     let pay = skill(writes("pay").approval(), |_, _| async { Ok(()) });
     let agent =
         Agent::builder(model).skills(pay).skills(hanging(reads("wait"), &runs)).build().unwrap();

@@ -75,7 +75,8 @@ async fn the_server_chooses_the_mode_and_the_answer_streams_as_words() {
         .budget(Budget::default().steps(1))
         .build()
         .unwrap();
-    let (mut updates, mut pieces) = (agent.session().send("go").stream(), Vec::new());
+    let mut updates = agent.session().send("go").stream();
+    let mut pieces = Vec::new();
     while let Some(update) = updates.next().await {
         if let Update::Text(text) = update.unwrap() {
             pieces.push(text);

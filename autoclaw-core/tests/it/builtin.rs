@@ -27,7 +27,8 @@ async fn following_the_pages_gives_the_whole_file() {
     let (_outer, workspace) = workspace();
     let text = format!("{}{}\nlast", "short line\n".repeat(2500), "猫".repeat(50_000));
     call(&workspace, "file_write", json!({"path": "a/b.txt", "content": text})).await.unwrap();
-    let (mut read, mut arguments) = (String::new(), json!({"path": "a/b.txt"}));
+    let mut read = String::new();
+    let mut arguments = json!({"path": "a/b.txt"});
     loop {
         let page = call(&workspace, "file_read", arguments).await.unwrap();
         let Some((page, next)) = page.split_once("\n[There is more. Read on with ") else {

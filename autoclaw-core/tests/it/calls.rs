@@ -65,11 +65,13 @@ async fn skills_work_under_a_paused_clock() {
 
 #[tokio::test]
 async fn read_only_calls_overlap_and_the_others_keep_their_order() {
-    let (barrier, order) = (Arc::new(Barrier::new(3)), Arc::new(Mutex::new(Vec::new())));
+    let barrier = Arc::new(Barrier::new(3));
+    let order = Arc::new(Mutex::new(Vec::new()));
     let note = |label: &'static str, barrier: Option<Arc<Barrier>>| {
         let order = order.clone();
         move |arguments: autoclaw_core::Value, _| {
-            let (order, barrier) = (order.clone(), barrier.clone());
+            let order = order.clone();
+            let barrier = barrier.clone();
             async move {
                 order.lock().push(label);
                 match barrier {

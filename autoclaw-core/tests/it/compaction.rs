@@ -161,8 +161,8 @@ async fn a_summary_that_fails_in_any_way_gives_a_digest() {
         Ok(Scripted::text_reply(prose(0, 9000))),
     ];
     for summary in bad.into_iter().chain([Err(Error::new(Code::InvalidRequest, "no"))]) {
-        let (model, runs) =
-            (reading(20, 150, 150).asides(move |_| summary.clone()), Runs::default());
+        let model = reading(20, 150, 150).asides(move |_| summary.clone());
+        let runs = Runs::default();
         let session =
             run(agent(model.model().context_window(6000)).skill_with::<SaveNote, _>(runs.clone()))
                 .await;
@@ -231,7 +231,8 @@ async fn an_overflow_without_figures_still_ends_in_a_request_that_fits() {
 
 #[tokio::test]
 async fn a_smaller_model_gets_the_history_summarized_in_chunks() {
-    let (large, small) = (reading(40, 200, 200), reading(0, 0, 0));
+    let large = reading(40, 200, 200);
+    let small = reading(0, 0, 0);
     let builder = agent(large.model().context_window(100_000));
     builder.clone().build().unwrap().open("s").send(TASK).await.unwrap();
     let session = builder.model(small.model().context_window(4000)).build().unwrap().open("s");
@@ -397,8 +398,10 @@ async fn a_passing_failure_costs_neither_an_image_nor_the_history() {
 
 #[tokio::test(start_paused = true)]
 async fn retries_of_a_step_do_not_each_try_the_summary_again() {
-    let (busy, tries) = (|| Err(Error::new(Code::Overloaded, "busy")), Runs::default());
-    let (summaries, pages) = (tries.clone(), Runs::default());
+    let busy = || Err(Error::new(Code::Overloaded, "busy"));
+    let tries = Runs::default();
+    let summaries = tries.clone();
+    let pages = Runs::default();
     let down = tries.clone();
     let model = Scripted::new()
         .otherwise(move |_| if down.count() > 0 { busy() } else { Ok(read(pages.add(), 150, 150)) })

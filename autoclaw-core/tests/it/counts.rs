@@ -54,16 +54,14 @@ proptest! {
         reports in vec(reports(), 1..12),
     ) {
         let replies = Arc::new(Mutex::new(VecDeque::new()));
-        let (script, answered) = (replies.clone(), Runs::default());
+let script = replies.clone();
+let answered = Runs::default();
         let model = Scripted::new().otherwise(move |request| {
             let tokens = count(request, 4);
             if tokens >= window {
                 return Err(overflow(window, tokens));
             }
-            let mut reply = match request.aside {
-                true => Scripted::text_reply(prose(1, 60)),
-                false => script.lock().pop_front().unwrap(),
-            };
+            let mut reply = if request.aside { Scripted::text_reply(prose(1, 60)) } else { script.lock().pop_front().unwrap() };
             match reports[answered.add() % reports.len()] {
                 Report::True => reply.usage.input = tokens,
                 Report::Fixed(claim) => reply.usage.input = claim,

@@ -136,7 +136,8 @@ async fn recover(
     let all = |lines: &[Value], key| {
         lines.iter().filter_map(|line| line.get(key).cloned()).collect::<Vec<_>>()
     };
-    let (records, after) = (session.records().await.unwrap(), after.lock().clone());
+    let records = session.records().await.unwrap();
+    let after = after.lock().clone();
     for logged in all(&before, "logged") {
         let record = &records[logged[0].as_u64().unwrap() as usize];
         assert_eq!(logged[1], hash(json!(record)), "{id}: an acknowledged event changed");
@@ -169,10 +170,12 @@ async fn recover(
 async fn a_killed_turn_resumes_with_nothing_lost_and_nothing_done_twice() {
     let kills = env::var("AUTOCLAW_TEST_KILLS").map_or(16, |kills| kills.parse().unwrap());
     for database in Database::each().await {
-        let (store, mut cut_off) = (database.open().await, 0);
+        let store = database.open().await;
+        let mut cut_off = 0;
         let lines = run_worker(&database, "whole", "", None).len();
         for seed in 0..kills {
-            let (mut random, id) = (fastrand::Rng::with_seed(seed), format!("seed {seed}"));
+            let mut random = fastrand::Rng::with_seed(seed);
+            let id = format!("seed {seed}");
             let point = (random.usize(1..lines - 8), random.u64(..1500));
             let before = run_worker(&database, &id, "", Some(point));
             cut_off += u64::from(recover(&database, &store, &id, before).await);
@@ -221,8 +224,10 @@ async fn a_turn_goes_on_through_a_restart_of_the_database() {
     let url =
         exports.split([' ', '\n']).find_map(|word| word.strip_prefix("AUTOCLAW_TEST_POSTGRES="));
     let database = Database::on_server(url.unwrap()).await;
-    let (store, lines) = (database.open().await, Arc::<Mutex<Vec<Value>>>::default());
-    let (report, restart) = (lines.clone(), Arc::downgrade(&server));
+    let store = database.open().await;
+    let lines = Arc::<Mutex<Vec<Value>>>::default();
+    let report = lines.clone();
+    let restart = Arc::downgrade(&server);
     let agent = agent(store.clone(), move |line| {
         if line["paid"] == 2 {
             restart.upgrade().unwrap().control("restart");

@@ -35,7 +35,8 @@ async fn survive(first: HttpReply, skip: fn(&Update) -> bool) -> (Session, Strin
         }));
     let session = agent.build().unwrap().session();
 
-    let (mut updates, mut shown) = (session.send("go").stream(), String::new());
+    let mut updates = session.send("go").stream();
+    let mut shown = String::new();
     while let Some(update) = updates.next().await {
         let update = update.unwrap();
         if skip(&update) {
@@ -148,7 +149,8 @@ async fn a_server_that_is_not_running_is_named() {
 
 #[test]
 fn retries_back_off_and_honour_the_server() {
-    let (retry, busy) = (autoclaw_core::policy::Retry::default(), Error::new(Code::Overloaded, ""));
+    let retry = autoclaw_core::policy::Retry::default();
+    let busy = Error::new(Code::Overloaded, "");
     for (attempt, longest) in [(1, 500), (2, 1000), (3, 2000)] {
         assert!((longest / 2..=longest).contains(&retry.wait(&busy, attempt).unwrap().as_millis()));
     }

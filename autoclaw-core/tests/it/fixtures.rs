@@ -155,7 +155,8 @@ pub(crate) fn text_of(request: &Request) -> String {
 /// Asserts what every provider demands of a history.
 #[track_caller]
 pub(crate) fn assert_valid(request: &Request) {
-    let (mut open, mut ids) = (Vec::new(), std::collections::BTreeSet::new());
+    let mut open = Vec::new();
+    let mut ids = std::collections::BTreeSet::new();
     assert!(
         matches!(request.history[0].message(), Message::User(_)),
         "a history starts with the user"

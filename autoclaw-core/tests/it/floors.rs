@@ -14,7 +14,8 @@ fn floors() -> BTreeMap<String, u8> {
 
 #[test]
 fn no_module_uses_one_on_a_higher_floor() {
-    let (floors, mut paths) = (floors(), vec![PathBuf::from("src")]);
+    let floors = floors();
+    let mut paths = vec![PathBuf::from("src")];
     let imports = Regex::new(r"\bcrate::(?:\{[^;]*;|\w+::)").unwrap();
     let first_names = Regex::new(r"(?:crate::\{?|\n    |,\s*)(\w+)::").unwrap();
     while let Some(path) = paths.pop() {

@@ -32,7 +32,8 @@ fn worker(model: &Scripted, runs: &Runs, goal: &Goal) -> AgentBuilder {
 
 #[tokio::test]
 async fn a_false_claim_is_rejected_with_the_evidence_and_only_the_real_check_completes_the_goal() {
-    let (runs, save) = (Runs::default(), ("save_note", r#"{"note":"a"}"#));
+    let runs = Runs::default();
+    let save = ("save_note", r#"{"note":"a"}"#);
     let model = Scripted::new()
         .say("All done!")
         .calls([save, ("goal_claim", DONE)])
@@ -52,10 +53,8 @@ async fn a_false_claim_is_rejected_with_the_evidence_and_only_the_real_check_com
     );
     assert!(goal.pursue(&session).await.unwrap().reply.is_none());
 
-    let (other, copy) = (
-        Goal::new("Fly.").check("No.", |_: Claim| async { Ok(Finding::fail("")) }),
-        session.fork(None).await.unwrap(),
-    );
+    let other = Goal::new("Fly.").check("No.", |_: Claim| async { Ok(Finding::fail("")) });
+    let copy = session.fork(None).await.unwrap();
     let copy = copy
         .agent()
         .to_builder()
@@ -74,7 +73,8 @@ async fn a_false_claim_is_rejected_with_the_evidence_and_only_the_real_check_com
     goal.pursue(&fork).await.unwrap().completed().unwrap();
     assert!(other_way.requests()[0].history.starts_with(&model.requests()[2].history));
 
-    let (file, none) = (tempfile::NamedTempFile::new().unwrap(), Runs::default());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let none = Runs::default();
     session.transcript().await.unwrap().save(file.path()).await.unwrap();
     golden(file.path()).replay(worker(&Scripted::new(), &none, &two_notes(&none))).await;
     assert_eq!(none.count(), 0);
@@ -108,7 +108,8 @@ async fn a_verifier_that_errors_panics_or_hangs_never_passes() {
 
 #[tokio::test]
 async fn a_goal_ends_when_it_is_blocked_or_out_of_budget_and_no_skill_can_complete_it() {
-    let (runs, blocked) = (Runs::default(), json!({"status": "blocked", "summary": "No access."}));
+    let runs = Runs::default();
+    let blocked = json!({"status": "blocked", "summary": "No access."});
     let forge = skill(reads("forge"), |_, cx| async move {
         cx.state().update("autoclaw:goal", |goal: &mut autoclaw_core::Value| {
             goal["status"] = "complete".into()
@@ -118,7 +119,8 @@ async fn a_goal_ends_when_it_is_blocked_or_out_of_budget_and_no_skill_can_comple
         .call("goal_claim", blocked)
         .say("Stuck.")
         .otherwise(|_| Ok(Scripted::calls_reply([("forge", "{}")])));
-    let (goal, budget) = (two_notes(&runs), Budget::default().steps(4));
+    let goal = two_notes(&runs);
+    let budget = Budget::default().steps(4);
     let session = worker(&model, &runs, &goal)
         .skills(forge)
         .budget(budget)

@@ -64,14 +64,16 @@ impl Middleware for Reroute {
         if let Ok(response) = next.run(call.clone()).await {
             return Ok(response);
         }
-        (call.model, call.sampling.temperature) = (self.0.clone(), Some(0.5));
+        call.model = self.0.clone();
+        call.sampling.temperature = Some(0.5);
         next.run(call).await
     }
 }
 
 #[tokio::test]
 async fn a_request_can_be_watched_rerouted_and_retried() {
-    let (second, seen) = (Scripted::new().say("from the second"), Arc::default());
+    let second = Scripted::new().say("from the second");
+    let seen = Arc::default();
     let reroute = Reroute(Model::custom("scripted/second", second.clone()), Arc::clone(&seen));
     let agent =
         Agent::builder(Scripted::new().fail(Error::new(Code::Quota, "spent"))).middleware(reroute);
@@ -114,10 +116,8 @@ impl Middleware for Gate {
 #[tokio::test]
 async fn a_call_can_be_allowed_denied_edited_replaced_or_put_to_a_person() {
     let notes = ["allow", "deny", "replace", "edit", "break", "ask"];
-    let (runs, model) = (
-        Runs::default(),
-        Scripted::new().calls(notes.map(|n| ("save_note", json!({"note": n})))).say("ok"),
-    );
+    let runs = Runs::default();
+    let model = Scripted::new().calls(notes.map(|n| ("save_note", json!({"note": n})))).say("ok");
     let session = notes_agent(&model, &runs).middleware(Gate).build().unwrap().session();
     session.send("go").await.unwrap();
 
@@ -150,7 +150,8 @@ impl Middleware for TryTwice {
 
 #[tokio::test]
 async fn not_even_middleware_repeats_a_call_of_unknown_outcome() {
-    let (runs, soon) = (Runs::default(), std::time::Duration::from_millis(20));
+    let runs = Runs::default();
+    let soon = std::time::Duration::from_millis(20);
     let agent = Agent::builder(Scripted::new().call("pay", "{}").say("ok"))
         .skills(hanging(writes("pay").timeout(soon), &runs));
     let session = agent.middleware(TryTwice).build().unwrap().session();

@@ -70,7 +70,8 @@ async fn with_nobody_there_the_answer_is_no() {
 
 #[tokio::test]
 async fn each_verdict_has_its_effect() {
-    let (runs, person) = (Runs::default(), Person::default());
+    let runs = Runs::default();
+    let person = Person::default();
     person.verdicts.lock().extend([
         Ok(Verdict::Allow),
         Ok(Verdict::Deny { reason: "not now".into() }),
@@ -144,8 +145,10 @@ async fn a_skill_that_is_safe_to_repeat_runs_again_with_the_logged_answers() {
 
 #[tokio::test]
 async fn a_wait_for_a_person_is_no_part_of_the_time_budget() {
-    let (runs, now) = (Runs::default(), Arc::new(Mutex::new(std::time::SystemTime::now())));
-    let (clock, hour) = (now.clone(), Duration::from_secs(3600));
+    let runs = Runs::default();
+    let now = Arc::new(Mutex::new(std::time::SystemTime::now()));
+    let clock = now.clone();
+    let hour = Duration::from_secs(3600);
     let agent = guarded(&saves(1), &runs)
         .human(autoclaw_core::human::Later)
         .clock(move || *clock.lock())

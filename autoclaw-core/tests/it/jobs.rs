@@ -16,12 +16,14 @@ use crate::fixtures::*;
 /// An agent whose `brew` starts a job that ends at the signal, and the replies of the turns that
 /// jobs start.
 fn brewing(model: &Scripted) -> (AgentBuilder, Arc<Notify>, mpsc::UnboundedReceiver<Reply>) {
-    let ((replies, woken), signal) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
+    let (replies, woken) = mpsc::unbounded_channel();
+    let signal = Arc::new(Notify::new());
     let jobs = Jobs::new().on_wake(move |_, turn| {
         let replies = replies.clone();
         async move { replies.send(turn.await?).map_err(Error::failed) }
     });
-    let (starter, ready) = (jobs.clone(), signal.clone());
+    let starter = jobs.clone();
+    let ready = signal.clone();
     let brew = skill(writes("brew"), move |_, cx| {
         let ready = ready.clone();
         std::future::ready(starter.start(&cx, "tea", |log| {
@@ -79,10 +81,8 @@ async fn a_job_that_ends_while_a_person_is_asked_does_not_take_the_turn_away() {
 
 #[tokio::test]
 async fn after_a_restart_a_job_is_reported_as_lost_once() {
-    let (model, store) = (
-        Scripted::new().call("brew", "{}").say("Brewing.").say("Oh.").say("Yes."),
-        MemoryStore::new(),
-    );
+    let model = Scripted::new().call("brew", "{}").say("Brewing.").say("Oh.").say("Yes.");
+    let store = MemoryStore::new();
     for prompt in ["Brew.", "Is it ready?", "Really?"] {
         brewing(&model)
             .0

@@ -148,7 +148,9 @@ async fn a_long_session_reopens_from_its_snapshot_with_the_same_prefix() {
 
 #[tokio::test]
 async fn steering_that_was_being_stored_at_a_cancellation_is_logged_once() {
-    let (store, started, steered) = (Spy::default(), Runs::default(), Runs::default());
+    let store = Spy::default();
+    let started = Runs::default();
+    let steered = Runs::default();
     let gates = (started.clone(), steered.clone());
     let wait = skill(reads("wait"), move |_, _| {
         let (started, steered) = gates.clone();

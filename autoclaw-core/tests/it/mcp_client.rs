@@ -214,10 +214,13 @@ async fn no_child_outlives_a_process_that_is_killed() {
 
 #[tokio::test]
 async fn a_forgotten_session_is_made_again_and_a_call_that_may_have_run_is_not_repeated() {
-    let (session, runs) = (Arc::new(Mutex::new(0)), Runs::default());
-    let (current, counted) = (session.clone(), runs.clone());
+    let session = Arc::new(Mutex::new(0));
+    let runs = Runs::default();
+    let current = session.clone();
+    let counted = runs.clone();
     let server = MockServer::start(move |request| {
-        let (body, id) = (request.json(), current.lock().to_string());
+        let body = request.json();
+        let id = current.lock().to_string();
         let reply = |result| {
             HttpReply::json(200, &json!({"jsonrpc": "2.0", "id": body["id"], "result": result}))
         };

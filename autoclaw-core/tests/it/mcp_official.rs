@@ -147,22 +147,20 @@ fn fixture_skills() -> Skills {
 async fn the_server_passes_the_conformance_scenarios_of_its_features() {
     let Some(tools) = service("AUTOCLAW_TEST_MCP") else { return };
     let server = Server::new(fixture_skills()).http(0).await.unwrap();
-    let (url, scenarios) = (
-        server.url(),
-        [
-            "server-initialize",
-            "ping",
-            "tools-list",
-            "tools-call-simple-text",
-            "tools-call-image",
-            "tools-call-error",
-            "tools-call-with-progress",
-            "tools-call-elicitation",
-            "json-schema-2020-12",
-            "server-sse-multiple-streams",
-            "dns-rebinding-protection",
-        ],
-    );
+    let url = server.url();
+    let scenarios = [
+        "server-initialize",
+        "ping",
+        "tools-list",
+        "tools-call-simple-text",
+        "tools-call-image",
+        "tools-call-error",
+        "tools-call-with-progress",
+        "tools-call-elicitation",
+        "json-schema-2020-12",
+        "server-sse-multiple-streams",
+        "dns-rebinding-protection",
+    ];
     for pair in scenarios.chunks(2) {
         join_all(
             pair.iter()
@@ -176,8 +174,8 @@ async fn the_server_passes_the_conformance_scenarios_of_its_features() {
 #[ignore = "the conformance suite runs it, with the URL of a server as the last argument"]
 async fn client_under_test() {
     let Some(url) = env::args().next_back().filter(|last| last.starts_with("http")) else { return };
-    let (mcp, cx) =
-        (connect(Connection::http(url)).await, Context::default().with_human(Answering(|_| "")));
+    let mcp = connect(Connection::http(url)).await;
+    let cx = Context::default().with_human(Answering(|_| ""));
     for skill in mcp.skills().await.iter() {
         let arguments =
             if skill.name().ends_with("add_numbers") { json!({"a": 5, "b": 3}) } else { json!({}) };

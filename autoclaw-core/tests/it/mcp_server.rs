@@ -49,7 +49,8 @@ pub(crate) fn served() -> Skills {
 #[tokio::test]
 async fn results_state_and_error_codes_survive_the_trip() {
     let server = Server::new(served()).secret("BANK_KEY", "hunter2!").http(0).await.unwrap();
-    let (mcp, cx) = (connect(Connection::http(server.url())).await, Context::default());
+    let mcp = connect(Connection::http(server.url())).await;
+    let cx = Context::default();
     let found = call_with(&mcp, "find_note", json!({"query": "tea"}), &cx).await.unwrap();
     assert_eq!(found.value(), &json!({"query": "tea"}));
     call_with(&mcp, "charge", json!({}), &cx).await.unwrap();
@@ -66,7 +67,8 @@ async fn state_in_a_store_outlives_the_server_and_is_shared_with_agents() {
         cx.tenant_state().update("calls", |calls: &mut u32| *calls += 1).await?;
         Ok(format!("{} {}", cx.session_id(), cx.handle()))
     });
-    let (store, cx) = (Arc::new(MemoryStore::new()), Context::default());
+    let store = Arc::new(MemoryStore::new());
+    let cx = Context::default();
     let server = Server::new(count).secret("KEY", "hunter2!").store(store.clone(), "acme");
     let mut idempotency_keys = BTreeSet::new();
     for server in [server.clone().session("s"), server.clone().session("s"), server.clone()] {
@@ -100,7 +102,8 @@ async fn two_servers_on_one_session_lose_no_update() {
             tokio::time::sleep(Duration::from_millis(5)).await;
             cx.state().set("calls", &calls).map(|()| calls)
         });
-        let (server, cx) = (Server::new(count).session("s"), Context::default());
+        let server = Server::new(count).session("s");
+        let cx = Context::default();
         let servers = try_join_all([server.clone().http(0), server.http(0)]).await.unwrap();
         let hosts = join_all(servers.iter().map(|one| connect(Connection::http(one.url())))).await;
         let calls = (0..12).map(|call| call_with(&hosts[call % 2], "count", json!({}), &cx));
@@ -126,8 +129,8 @@ async fn permissions_apply_and_the_hosts_user_is_asked() {
 #[tokio::test]
 async fn other_origins_hosts_and_tokens_are_refused() {
     let notes = || Server::new(Skills::new().skill::<FindNote>());
-    let (open, guarded) =
-        (notes().http(0).await.unwrap(), notes().token("hunter2!").http(0).await.unwrap());
+    let open = notes().http(0).await.unwrap();
+    let guarded = notes().token("hunter2!").http(0).await.unwrap();
     let config = Config::new()
         .server("host", Connection::http(open.url()).header("Host", "rebound.example"))
         .server("origin", Connection::http(open.url()).header("Origin", "https://other.example"))
@@ -173,7 +176,8 @@ async fn an_approval_is_good_once_and_only_for_the_call_that_was_shown() {
         move |_, _| std::future::ready(Ok(paid.add()))
     });
     let server = Server::new(skill).http(0).await.unwrap();
-    let (url, forms) = (server.url(), json!({"form": {}}));
+    let url = server.url();
+    let forms = json!({"form": {}});
     let asked = pay(&url, forms.clone(), json!({"arguments": {"n": 1}})).await;
     let (key, question) = asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
     let field = question["params"]["requestedSchema"]["required"][0].as_str().unwrap();

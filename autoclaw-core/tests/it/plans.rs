@@ -12,11 +12,9 @@ use crate::fixtures::*;
 #[tokio::test]
 async fn only_read_only_skills_run_until_a_person_approves_the_plan() {
     const DENIED: &str = "ERROR_PERMISSION_DENIED";
-    let (runs, save, plan) = (
-        Runs::default(),
-        ("save_note", r#"{"note":"a"}"#),
-        ("propose_plan", r#"{"plan":"Save."}"#),
-    );
+    let runs = Runs::default();
+    let save = ("save_note", r#"{"note":"a"}"#);
+    let plan = ("propose_plan", r#"{"plan":"Save."}"#);
     let model = Scripted::new()
         .calls([("find_note", r#"{"query":"a"}"#), save, plan, save, plan, save])
         .say("Saved.");

@@ -86,7 +86,9 @@ enum Meddling {
 ///
 /// Each comes with whether the prefix was allowed to change since the step before.
 pub(crate) fn rebuild(events: &[Event]) -> Vec<(Request, bool)> {
-    let (mut view, mut requests, mut rewritten) = (View::default(), Vec::new(), false);
+    let mut view = View::default();
+    let mut requests = Vec::new();
+    let mut rewritten = false;
     for event in events {
         let event: Event = serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap();
         match &event {
@@ -215,17 +217,15 @@ proptest! {
             }
             replies.push_back(Scripted::text_reply("done"));
         }
-        let (replies, asked) = (Mutex::new(replies), Runs::default());
+let replies = Mutex::new(replies);
+let asked = Runs::default();
         let model = Scripted::new().otherwise(move |request| {
             let tokens = count(request, bytes_per_token.unwrap_or(4));
             if tokens + request.sampling.max_output.unwrap_or(1) > window {
                 let figures = Overflow { window: Some(window), prompt: Some(tokens) };
                 return Err(Error::new(Code::ContextOverflow, "scripted").with_overflow(figures));
             }
-            let mut response = match request.aside {
-                true => summary(summaries[asked.add() % summaries.len()])?,
-                false => replies.lock().pop_front().unwrap(),
-            };
+            let mut response = if request.aside { summary(summaries[asked.add() % summaries.len()])? } else { replies.lock().pop_front().unwrap() };
             response.usage.input = tokens;
             Ok(response)
         });

@@ -83,7 +83,8 @@ async fn a_session_can_move_between_any_two_providers() {
         .iter()
         .flat_map(|from| PROVIDERS.iter().chain(&["mistral"]).map(move |to| (*from, *to)))
     {
-        let ((_first, old), (second, new)) = (serve(from, 2).await, serve(to, 0).await);
+        let (_first, old) = serve(from, 2).await;
+        let (second, new) = serve(to, 0).await;
         let builder = agent(old);
         builder.clone().build().unwrap().open("s").send("go").await.unwrap();
         builder.model(new).build().unwrap().open("s").send("on").await.unwrap();
@@ -361,12 +362,13 @@ async fn a_template_that_wants_roles_to_alternate_gets_that() {
             .iter()
             .map(|m| m["role"].clone())
             .collect();
-        match roles.windows(2).any(|pair| pair[0] == pair[1]) {
-            true => HttpReply::text(
+        if roles.windows(2).any(|pair| pair[0] == pair[1]) {
+            HttpReply::text(
                 500,
                 "Conversation roles must alternate user/assistant/user/assistant/...",
-            ),
-            false => HttpReply::chat_text("7"),
+            )
+        } else {
+            HttpReply::chat_text("7")
         }
     };
     let server = MockServer::start(strict).await.unwrap();
@@ -383,7 +385,8 @@ async fn a_body_that_is_made_by_adding_to_the_last_is_the_one_that_would_be_made
     let server = MockServer::start(|_| HttpReply::text(400, "")).await.unwrap();
     for provider in ["openai", "anthropic", "gemini", "ollama", "openai-responses"] {
         let model = server.model(&format!("{provider}/m")).context_window(9000);
-        let (mut random, mut entries) = (fastrand::Rng::with_seed(7), Vec::<Entry>::new());
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut entries = Vec::<Entry>::new();
         for round in 0..40 {
             entries.truncate(if random.bool() {
                 usize::MAX

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 /// The frames of a reply of text, of which the last completes it, and of a reply of two calls.
 fn frames(provider: &str) -> (Vec<Value>, Vec<Value>) {
-    let (words, arguments) = (["Hello ", "猫"], [1, 2].map(|n| json!({"n": n})));
+    let words = ["Hello ", "猫"];
+    let arguments = [1, 2].map(|n| json!({"n": n}));
     let (text, calls, end): (Vec<_>, Vec<_>, _) = match provider {
         "openai" => (
             words.map(|text| json!({"choices": [{"delta": {"content": text}}]})).into(),
@@ -130,9 +131,10 @@ async fn every_protocol_conforms() {
                 Behaviour::Throttle => HttpReply::text(429, ""),
             });
             let server = MockServer::start(move |request| {
-                match request.body.windows(3).any(|word| word == b"Go.") {
-                    true => first.take().unwrap_or_else(|| stream(&text)),
-                    false => HttpReply::json(200, &json!({})),
+                if request.body.windows(3).any(|word| word == b"Go.") {
+                    first.take().unwrap_or_else(|| stream(&text))
+                } else {
+                    HttpReply::json(200, &json!({}))
                 }
             });
             let server = server.await.unwrap();

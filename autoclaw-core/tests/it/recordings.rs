@@ -67,7 +67,9 @@ async fn every_recording_decodes_whole_and_rechunked() {
     let next = Arc::new(Mutex::new(HttpReply::silence()));
     let reply = next.clone();
     let server = MockServer::start(move |_| reply.lock().clone()).await.unwrap();
-    let (mut random, mut cases, mut wrong) = (fastrand::Rng::with_seed(1), 0, Vec::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut cases = 0;
+    let mut wrong = Vec::new();
     for (file, provider) in FILES {
         let model = server.model(&format!("{provider}/m"));
         for line in
@@ -76,8 +78,8 @@ async fn every_recording_decodes_whole_and_rechunked() {
                 .lines()
         {
             let case: Value = serde_json::from_str(line).unwrap();
-            let (body, mut expected) =
-                (case["body"].as_str().unwrap().as_bytes(), case["expect"].clone());
+            let body = case["body"].as_str().unwrap().as_bytes();
+            let mut expected = case["expect"].clone();
             if expected.get("usage") == Some(&Value::Null) {
                 expected["usage"] = json!(Response::default().usage);
             }

@@ -24,9 +24,12 @@ async fn drawing(
 ) -> (MockServer, Session) {
     let server = MockServer::start(move |request| {
         let last = request.json()["messages"].as_array().unwrap().last().cloned().unwrap();
-        refusal(request).unwrap_or_else(|| match last["content"] == "Draw." {
-            true => HttpReply::chat_call("chart", json!({})),
-            false => HttpReply::chat_text("Seen."),
+        refusal(request).unwrap_or_else(|| {
+            if last["content"] == "Draw." {
+                HttpReply::chat_call("chart", json!({}))
+            } else {
+                HttpReply::chat_text("Seen.")
+            }
         })
     });
     let server = server.await.unwrap();
@@ -111,9 +114,10 @@ fn named(name: u8) -> Image {
 #[tokio::test]
 async fn only_the_image_at_fault_is_left_out_even_without_compaction() {
     let model = Scripted::new().say("Seen.").call("generate_image", "{}").otherwise(|request| {
-        match names_of_images(request).contains(&3) {
-            true => Err(Error::new(Code::InvalidRequest, "m: Could not process image")),
-            false => Ok(Scripted::text_reply("Seen.")),
+        if names_of_images(request).contains(&3) {
+            Err(Error::new(Code::InvalidRequest, "m: Could not process image"))
+        } else {
+            Ok(Scripted::text_reply("Seen."))
         }
     });
     let output = Output::text("three").image(named(2)).image(named(3)).image(named(4));
@@ -160,11 +164,10 @@ async fn a_rejected_signature_is_dropped_even_without_compaction() {
     let reasoning = Reasoning { text: "Two threes.".into(), ..Reasoning::default() };
     thought.parts.insert(0, Part::Reasoning(reasoning));
     let model = Scripted::new().reply(thought).otherwise(|request| {
-        match text_of(request).contains("Two threes.") {
-            true => {
-                Err(Error::new(Code::InvalidRequest, "m: Invalid `signature` in `thinking` block"))
-            }
-            false => Ok(Scripted::text_reply("Eight.")),
+        if text_of(request).contains("Two threes.") {
+            Err(Error::new(Code::InvalidRequest, "m: Invalid `signature` in `thinking` block"))
+        } else {
+            Ok(Scripted::text_reply("Eight."))
         }
     });
     let session = Agent::builder(&model).compaction(None).build().unwrap().session();

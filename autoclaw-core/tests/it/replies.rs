@@ -5,7 +5,8 @@ use autoclaw_testkit::server::HttpReply;
 
 /// Scripted: reasoning, words and two calls, or with `calls` false, only words.
 pub(crate) fn reply(provider: &str, calls: bool) -> HttpReply {
-    let (a, b) = (json!({"query": "a"}), json!({}));
+    let a = json!({"query": "a"});
+    let b = json!({});
     match (provider, calls) {
         ("anthropic", _) => {
             let tool = |id, name, input| {

@@ -21,7 +21,8 @@ fn counted(name: &str, runs: &Runs) -> DynSkill {
 
 #[tokio::test]
 async fn a_tenants_restrictions_hold_when_its_interrupted_turn_is_resumed() {
-    let (started, ran) = (Runs::default(), Runs::default());
+    let started = Runs::default();
+    let ran = Runs::default();
     let slow = skill(reads("slow"), {
         let started = started.clone();
         move |_, _| {

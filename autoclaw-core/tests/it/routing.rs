@@ -22,10 +22,8 @@ async fn a_fallback_is_logged_and_lasts_for_the_turn() {
         .fail(down())
         .say("first again")
         .fail(Error::new(Code::InvalidRequest, "wrong"));
-    let (second, third) = (
-        Scripted::new().fail(Error::new(Code::Quota, "spent")),
-        Scripted::new().call("x", "{}").say("third"),
-    );
+    let second = Scripted::new().fail(Error::new(Code::Quota, "spent"));
+    let third = Scripted::new().call("x", "{}").say("third");
     let agent = Agent::builder(&first)
         .retry(Retry::times(1))
         .fallback(Model::custom("scripted/second", second));

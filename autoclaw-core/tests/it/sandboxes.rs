@@ -64,7 +64,8 @@ async fn what_a_sandbox_cannot_enforce_is_not_run() {
 
 #[tokio::test]
 async fn unconfined_code_asks_each_time() {
-    let ((_outer, workspace), (human, mut inquiries)) = (workspace(), Channel::new());
+    let (_outer, workspace) = workspace();
+    let (human, mut inquiries) = Channel::new();
     let asked = tokio::spawn(async move {
         let mut asked = 0;
         while let Some(Inquiry::Approval(.., reply)) = inquiries.recv().await {
@@ -100,7 +101,8 @@ async fn a_folder_skill_can_opt_in() {
             let manifest = format!("name: peek\ndescription: Peek.\nsandbox: {sandboxed}\n");
             fs::write(outer.path().join("work/skill.yaml"), manifest).unwrap();
             let loader = Loader::new(outer.path()).sandbox(sandbox.clone(), Confinement::default());
-            let (skills, cx) = (loader.load().await.unwrap().all().unwrap(), Context::default());
+            let skills = loader.load().await.unwrap().all().unwrap();
+            let cx = Context::default();
             assert_eq!(
                 skills.get("peek").unwrap().call(json!({}), &cx).await.unwrap().to_text(),
                 expected

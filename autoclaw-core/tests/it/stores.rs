@@ -100,8 +100,9 @@ async fn damage_is_reported_with_its_position() {
 #[tokio::test]
 async fn a_worker_that_lost_its_lease_cannot_write() {
     let Some(database) = Database::postgres().await else { return };
-    let (frozen, other, key) =
-        (database.open().await, database.open().await, SessionKey::new("t", "s"));
+    let frozen = database.open().await;
+    let other = database.open().await;
+    let key = SessionKey::new("t", "s");
     let record = |seq| [Arc::new(Record::new(seq, Event::TurnPaused))];
     let old = frozen.lease(&key).await.unwrap();
     old.append(&record(0), &[]).await.unwrap();
@@ -120,8 +121,9 @@ async fn a_worker_that_lost_its_lease_cannot_write() {
 #[tokio::test]
 async fn a_lease_that_is_granted_after_its_caller_has_gone_is_given_up() {
     let Some(database) = Database::postgres().await else { return };
-    let (first, other, key) =
-        (database.open().await, database.open().await, SessionKey::new("t", "s"));
+    let first = database.open().await;
+    let other = database.open().await;
+    let key = SessionKey::new("t", "s");
     let moment = Duration::from_millis(300);
     // With the statement prepared, the next claim reaches the server in one message.
     first.lease(&key).await.unwrap().release().await.unwrap();

@@ -30,8 +30,8 @@ impl Provider for Slow {
 }
 
 fn counted(mut response: Response, input: u64, cache_read: u64, cache_write: u64) -> Response {
-    (response.usage, response.counts_cache) =
-        (Usage::new(input, 10).cached(cache_read, cache_write), true);
+    response.usage = Usage::new(input, 10).cached(cache_read, cache_write);
+    response.counts_cache = true;
     response
 }
 
@@ -50,7 +50,8 @@ async fn times_and_tokens_add_up_by_step_turn_and_session() {
     let report = session.report().await.unwrap();
 
     let seconds = |ms: Option<f64>| (ms.unwrap() / 1000.0).round();
-    let (step, turn) = (&report.turns[0].steps[0], report.turns[0].totals);
+    let step = &report.turns[0].steps[0];
+    let turn = report.turns[0].totals;
     let first = step.figures;
     assert_eq!(
         [first.first_token_ms, first.decode_ms, first.skill_ms, first.overhead_ms].map(seconds),

@@ -23,7 +23,8 @@ async fn a_tenant_cannot_read_resume_answer_or_recall_anothers_session() {
         Scripted::new().call("pay", "{}").call("recall", json!({"query": "swordfish"})).say("No.");
     let pay = skill(writes("pay").approval(), |_, _| async { Ok(()) });
     let agent = Agent::builder(&model).skills(pay).human(Later).build().unwrap();
-    let (acme, rival) = (agent.for_tenant("acme").unwrap(), agent.for_tenant("rival").unwrap());
+    let acme = agent.for_tenant("acme").unwrap();
+    let rival = agent.for_tenant("rival").unwrap();
     let call = acme.open("s").send("The word is swordfish 4711.").await.unwrap().waiting[0].handle;
     acme.tenant_state().set("plan", "gold").await.unwrap();
 
@@ -67,7 +68,8 @@ async fn each_tenant_has_its_own_skills_and_secrets() {
 async fn quotas_hold_across_workers_until_the_period_ends() {
     let hour = Quota::per(Duration::from_secs(3600));
     for quota in [hour.clone().requests(2), hour.tokens(150)] {
-        let (store, now) = (MemoryStore::new(), Arc::new(Mutex::new(3000)));
+        let store = MemoryStore::new();
+        let now = Arc::new(Mutex::new(3000));
         let model = Scripted::new().otherwise(|_| {
             let mut reply = Scripted::text_reply("Hello.");
             reply.usage = Usage::new(90, 10);
@@ -94,7 +96,8 @@ async fn quotas_hold_across_workers_until_the_period_ends() {
 
 #[tokio::test]
 async fn a_tenants_interrupted_turn_is_found_behind_those_of_others() {
-    let (runs, model) = (Runs::default(), Scripted::new());
+    let runs = Runs::default();
+    let model = Scripted::new();
     let model = model.otherwise(|_| Ok(Scripted::calls_reply([("hang", "{}")])));
     let agent = Agent::builder(model).skills(hanging(reads("hang"), &runs)).build().unwrap();
     for (count, tenant) in ["a", "b", "c", "d", "e"].into_iter().enumerate() {

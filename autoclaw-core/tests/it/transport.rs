@@ -105,10 +105,8 @@ async fn a_certificate_that_nobody_vouches_for_is_refused() {
     .unwrap()
     .with_no_client_auth()
     .with_single_cert(vec![own.cert.der().clone()], key);
-    let (acceptor, listener) = (
-        TlsAcceptor::from(Arc::new(config.unwrap())),
-        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
-    );
+    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("https://user:{KEY}@{}/v1?key={KEY}", listener.local_addr().unwrap());
     tokio::spawn(async move { acceptor.accept(listener.accept().await.unwrap().0).await });
     let error = failure(Model::new("openai/m").base_url(url)).await;
@@ -282,10 +280,11 @@ async fn a_kept_connection_that_the_server_closes_is_no_failure() {
     // It answers one request on each connection, and hangs up as the next one arrives.
     tokio::spawn(async move {
         loop {
-            let (mut stream, reply) =
-                (BufReader::new(listener.accept().await.unwrap().0), reply.clone());
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            let reply = reply.clone();
             tokio::spawn(async move {
-                let (mut line, mut length) = (String::new(), 0);
+                let mut line = String::new();
+                let mut length = 0;
                 while line != "\r\n" {
                     line.clear();
                     assert!(stream.read_line(&mut line).await? > 0);

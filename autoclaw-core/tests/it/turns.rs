@@ -64,8 +64,8 @@ async fn only_an_answer_is_a_success() {
 
 #[tokio::test]
 async fn calls_in_a_refused_reply_do_not_run() {
-    let (runs, mut response) =
-        (Runs::default(), Scripted::calls_reply([("save_note", r#"{"note":"a"}"#)]));
+    let runs = Runs::default();
+    let mut response = Scripted::calls_reply([("save_note", r#"{"note":"a"}"#)]);
     response.finish = Finish::Refused;
     let session = notes_agent(Scripted::new().reply(response), &runs).build().unwrap().session();
     assert_eq!((session.send("go").await.unwrap().outcome, runs.count()), (Outcome::Refused, 0));
@@ -158,7 +158,8 @@ async fn a_stream_shows_text_progress_and_events_in_order() {
         .skills(work)
         .build()
         .unwrap();
-    let (mut updates, mut seen) = (agent.session().send("go").stream(), Vec::new());
+    let mut updates = agent.session().send("go").stream();
+    let mut seen = Vec::new();
     while let Some(update) = updates.next().await {
         seen.push(match update.unwrap() {
             Update::Text(text) | Update::Progress { message: text, .. } => text,
@@ -176,7 +177,8 @@ async fn a_stream_shows_text_progress_and_events_in_order() {
 
 #[tokio::test]
 async fn steering_follows_the_open_results_and_reopens_a_finished_answer() {
-    let (running, requests) = (Arc::new(OnceLock::<Session>::new()), Runs::default());
+    let running = Arc::new(OnceLock::<Session>::new());
+    let requests = Runs::default();
     let user = running.clone();
     // The user speaks while the model is writing its first two replies.
     let model = Scripted::new().otherwise(move |_| match requests.add() {

@@ -32,7 +32,8 @@ fn only_public_addresses_are_public() {
 #[tokio::test]
 async fn a_private_address_is_refused_by_number_by_name_and_after_a_redirect() {
     let inner = MockServer::start(|_| HttpReply::text(200, "private")).await.unwrap();
-    let (url, target) = (inner.url(), inner.url());
+    let url = inner.url();
+    let target = inner.url();
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
         let refused = fetch(Fetcher::new(), &url.replace("127.0.0.1", host)).await;
         assert_eq!(refused.unwrap_err().code(), Code::PermissionDenied, "{host}");

@@ -264,7 +264,8 @@ async fn a_run_with_a_question_an_agent_and_a_draft_replays_as_a_golden_transcri
             && seen.contains("not approved")
     );
 
-    let (file, unused) = (tempfile::NamedTempFile::new().unwrap(), Post::default());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let unused = Post::default();
     run.session().transcript().await.unwrap().save(file.path()).await.unwrap();
     golden(file.path()).replay(unused.agent(Scripted::new()).extend(order())).await;
     let longer = order().step(Step::skill("more", "echo", json!({})));
@@ -282,8 +283,8 @@ async fn as_a_skill_it_waits_for_the_callers_person_without_repeating_a_step() {
         .input("bill", json!({"type": "integer"}))
         .step(Step::skill("notice", "post", json!({"v": "{{ inputs.bill }}"})))
         .step(Step::skill("payment", "pay", json!({})));
-    let (post, model) =
-        (Post::default(), Scripted::new().call("settle", json!({"bill": 7})).say("Settled."));
+    let post = Post::default();
+    let model = Scripted::new().call("settle", json!({"bill": 7})).say("Settled.");
     let settle = workflow.skill(&post.agent(Scripted::new()).build().unwrap()).unwrap();
     let agent = Agent::builder(model)
         .skills(settle)
@@ -331,8 +332,8 @@ async fn an_edit_between_runs_never_hands_one_steps_work_to_another() {
 
 #[tokio::test]
 async fn another_try_at_an_agent_step_or_a_workflow_skill_repeats_no_side_effect() {
-    let (post, busy) =
-        (Post::failing(&[]), Error::new(Code::Overloaded, "busy").with_retry_after(Duration::ZERO));
+    let post = Post::failing(&[]);
+    let busy = Error::new(Code::Overloaded, "busy").with_retry_after(Duration::ZERO);
     let model =
         Scripted::new().call("post", json!({"v": 1})).fail(busy.clone()).fail(busy).say("Posted.");
     let inner = post.agent(model).retry(autoclaw_core::policy::Retry::times(0)).build().unwrap();

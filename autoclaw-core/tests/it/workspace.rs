@@ -56,7 +56,8 @@ fn no_path_or_link_leads_outside() {
 #[test]
 fn a_write_keeps_links_and_permissions_and_respects_read_only_folders() {
     let (outer, workspace) = workspace();
-    let (script, link) = (outer.path().join("work/run.sh"), outer.path().join("work/link"));
+    let script = outer.path().join("work/run.sh");
+    let link = outer.path().join("work/link");
     fs::write(&script, "old").unwrap();
     fs::set_permissions(&script, PermissionsExt::from_mode(0o750)).unwrap();
     symlink("run.sh", &link).unwrap();

@@ -66,8 +66,10 @@ impl Chat {
             .command("usage", "Show the tokens used", |session, _| async move {
                 let view = session.view().await?;
                 let usage = view.usage();
-                let (input, cached, output, next) =
-                    (usage.input, usage.cache_read, usage.output, view.tokens());
+                let input = usage.input;
+                let cached = usage.cache_read;
+                let output = usage.output;
+                let next = view.tokens();
                 Ok(format!(
                     "{input} tokens in ({cached} from the cache), {output} out. The context holds \
                      about {next}."
@@ -122,7 +124,8 @@ impl Chat {
         if self.commands.contains_key(&skill.name) {
             return self;
         }
-        let (text, help) = (skill.text(), skill.description.chars().take(60).collect::<String>());
+        let text = skill.text();
+        let help = skill.description.chars().take(60).collect::<String>();
         self.command(&skill.name, &help, move |session, request| {
             let turn = session.send(format!("{text}\n\n{request}"));
             async move { show(&session, turn, true).await?.answer().map(|_| String::new()) }

@@ -17,7 +17,9 @@ const LINE_CHARS: usize = 160;
 ///
 /// Ctrl-C cancels the turn.
 pub async fn show(session: &Session, turn: TurnBuilder, words: bool) -> Result<Reply> {
-    let (mut updates, mut mid_line, mut thinking) = (turn.stream(), false, false);
+    let mut updates = turn.stream();
+    let mut mid_line = false;
+    let mut thinking = false;
     let mut interrupt = Box::pin(tokio::signal::ctrl_c());
     loop {
         let update = tokio::select! {
@@ -48,7 +50,9 @@ pub async fn show(session: &Session, turn: TurnBuilder, words: bool) -> Result<R
         if std::mem::take(&mut mid_line) {
             print("\n");
         }
-        lines.iter().for_each(|line| status(&one_line(line)));
+        for line in lines.iter() {
+            status(&one_line(line));
+        }
         match update {
             Some(Ok(Update::Done(reply))) => return Ok(reply),
             Some(Ok(_)) => {}

@@ -41,8 +41,9 @@ async fn turn(model: Model, behaviour: Behaviour, who: &str) -> Result<()> {
     let look =
         DynSkill::new(rules, json!({}), |arguments, _| async move { Ok(arguments["n"].clone()) })?;
     let session = Agent::builder(model).skills(look).retry(Retry::times(0)).build()?.session();
-    let (mut updates, mut pieces, mut results) =
-        (session.send("Go.").stream(), Vec::new(), Vec::new());
+    let mut updates = session.send("Go.").stream();
+    let mut pieces = Vec::new();
+    let mut results = Vec::new();
     while let Some(update) = updates.next().await {
         match update? {
             Update::Text(piece) => pieces.push(piece),

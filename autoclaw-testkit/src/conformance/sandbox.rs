@@ -67,7 +67,8 @@ async fn check(sandbox: &dyn Sandbox) -> Result<()> {
         tokio::fs::write(folder.join(file), file).await?;
     }
     let confinement = Confinement::default().writable(&work).readable(&shelf).memory(200 << 20);
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+    let tcp = TcpListener::bind("127.0.0.1:0")?;
+    let udp = UdpSocket::bind("127.0.0.1:0")?;
     let targets =
         [tcp.local_addr()?.port().into(), udp.local_addr()?.port().into(), std::process::id()];
     let python = |code: &str| {

@@ -132,7 +132,8 @@ async fn has_one_writer(store: &dyn Store) -> Result<()> {
 }
 
 async fn keeps_tenants_apart(store: &dyn Store) -> Result<()> {
-    let (ours, theirs) = (fresh("same"), fresh("same"));
+    let ours = fresh("same");
+    let theirs = fresh("same");
     let held = store.lease(&ours).await?;
     held.append(&said(0..3), &[]).await?;
     held.save_snapshot(Snapshot("ours".into())).await?;

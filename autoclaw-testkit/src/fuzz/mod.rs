@@ -98,8 +98,10 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     async fn repeat(&self, cases: usize) -> Result<()> {
-        let (source, mut runner) = (self.skill.schema().source(), TestRunner::deterministic());
-        let (strategy, mut tried) = (valid::values(source), 0);
+        let source = self.skill.schema().source();
+        let mut runner = TestRunner::deterministic();
+        let strategy = valid::values(source);
+        let mut tried = 0;
         for _ in 0..cases * 20 {
             let mut tree =
                 strategy.new_tree(&mut runner).map_err(|why| Error::failed(why.to_string()))?;

@@ -67,10 +67,8 @@ fn of_kind(kind: &str, schema: &Value, root: &Value, references: usize) -> Boxed
         "boolean" => any::<bool>().prop_map(Value::from).boxed(),
         "integer" => integers(schema),
         "number" => {
-            let (low, high) = (
-                schema["minimum"].as_f64().unwrap_or(-1e300),
-                schema["maximum"].as_f64().unwrap_or(1e300),
-            );
+            let low = schema["minimum"].as_f64().unwrap_or(-1e300);
+            let high = schema["maximum"].as_f64().unwrap_or(1e300);
             let clamped = move |number: f64| json!(number.max(low).min(high));
             prop_oneof![
                 select(vec![0.0, low, high]),
@@ -120,8 +118,8 @@ fn integers(schema: &Value) -> BoxedStrategy<Value> {
     let high = bound("maximum")
         .or(bound("exclusiveMaximum").map(|n| n.saturating_sub(1)))
         .unwrap_or(i64::MAX.into());
-    let (low, high) =
-        (low.clamp(i64::MIN.into(), u64::MAX.into()), high.clamp(i64::MIN.into(), u64::MAX.into()));
+    let low = low.clamp(i64::MIN.into(), u64::MAX.into());
+    let high = high.clamp(i64::MIN.into(), u64::MAX.into());
     let high = high.max(low);
     prop_oneof![-3..=12_i128, select(vec![low, high]), low..=high]
         .prop_map(move |number| json!(number.clamp(low, high)))
@@ -130,7 +128,8 @@ fn integers(schema: &Value) -> BoxedStrategy<Value> {
 
 fn objects(schema: &Value, root: &Value, references: usize) -> BoxedStrategy<Value> {
     let field = |(name, form): (&String, &Value)| {
-        let (name, value) = (name.clone(), of(form, root, references));
+        let name = name.clone();
+        let value = of(form, root, references);
         let required = schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
         let value = if required {
             value.prop_map(Some).boxed()

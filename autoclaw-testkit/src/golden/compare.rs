@@ -43,14 +43,16 @@ struct Item {
 
 impl Comparer<'_> {
     pub(super) fn first_difference(&self, recorded: &[Event], now: &[Event]) -> Option<Difference> {
-        let (recorded, now) = (self.items(recorded), self.items(now));
+        let recorded = self.items(recorded);
+        let now = self.items(now);
         let same = recorded
             .iter()
             .zip(&now)
             .take_while(|(a, b)| a.what == b.what && a.essence == b.essence)
             .count();
         let replies = |items: &[Item]| items.iter().filter(|item| item.is_reply).count();
-        let (old, new) = (recorded.get(same), now.get(same));
+        let old = recorded.get(same);
+        let new = now.get(same);
         // Whatever comes before a step's reply belongs to its request.
         let step = replies(&recorded[..same]) + usize::from(old.or(new)?.call.is_none());
         let (what, path, recorded, now) = match (old, new) {
@@ -75,7 +77,8 @@ impl Comparer<'_> {
     }
 
     fn items(&self, events: &[Event]) -> Vec<Item> {
-        let (mut started, mut before_resume) = (BTreeSet::new(), BTreeSet::new());
+        let mut started = BTreeSet::new();
+        let mut before_resume = BTreeSet::new();
         let mut last_prompt = json!({"system": "", "tools": {}});
         let item = |(index, event): (usize, &Event)| {
             match event {

@@ -46,7 +46,9 @@ impl Golden {
     /// `ERROR_GOLDEN_MISMATCH`.
     pub async fn try_replay(self, agent: impl Into<AgentBuilder>) -> Result<Replayed> {
         self.masks.check()?;
-        let (agent, mut all, mut failures) = (agent.into(), Replayed::default(), Vec::new());
+        let agent = agent.into();
+        let mut all = Replayed::default();
+        let mut failures = Vec::new();
         for path in self.files().await? {
             let test = Self { path, ..self.clone() };
             let outcome = match mode() {
@@ -70,7 +72,8 @@ impl Golden {
 
     /// The files that this test stands for, in order of name.
     pub async fn files(&self) -> Result<Vec<PathBuf>> {
-        let (mut folders, mut files) = (vec![self.path.clone()], Vec::new());
+        let mut folders = vec![self.path.clone()];
+        let mut files = Vec::new();
         if !tokio::fs::metadata(&self.path).await.is_ok_and(|found| found.is_dir()) {
             return Ok(folders);
         }

@@ -31,7 +31,8 @@ pub(super) fn is_a_steps_result(
             replay::exit_code(error).is_some_and(|code| recorded.value()["exit_code"] == code)
         }
         ("file_read", Ok(recorded), Ok(now)) => {
-            let (recorded, now) = (recorded.to_text(), now.to_text());
+            let recorded = recorded.to_text();
+            let now = now.to_text();
             let page = recorded.rsplit_once("\n[There is more. Read on with ");
             page.is_some_and(|(page, _)| {
                 now.starts_with(page) && !now.contains("\n[There is more.")

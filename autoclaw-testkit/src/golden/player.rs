@@ -72,7 +72,8 @@ impl Player {
     /// Plays the events in `range` next: one run of a turn, or a compaction between turns.
     pub(super) fn cue(&self, range: std::ops::Range<usize>) {
         let mut progress = self.progress();
-        (progress.next, progress.horizon) = (range.start, range.end);
+        progress.next = range.start;
+        progress.horizon = range.end;
     }
 
     /// The events from here to the model's next word, that word included.

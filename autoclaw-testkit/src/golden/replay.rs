@@ -138,14 +138,13 @@ impl Golden {
             self.path.display()
         );
         let record = rerun("AUTOCLAW_RECORD");
-        let hint = match can_update {
-            true => format!(
+        let hint = if can_update {
+            format!(
                 "If this is meant, update the file: {}\nOr ask the model afresh: {record}",
                 rerun("AUTOCLAW_UPDATE")
-            ),
-            false => format!(
-                "The recorded replies no longer fit. If this is meant, record afresh: {record}"
-            ),
+            )
+        } else {
+            format!("The recorded replies no longer fit. If this is meant, record afresh: {record}")
         };
         Error::new(MISMATCH, message)
             .with_paths(Some(path).filter(|path| !path.is_empty()))

@@ -24,7 +24,8 @@ impl Sourced {
         own: &BTreeSet<String>,
         has_sources: bool,
     ) -> Result<Self> {
-        let (mut asks, mut writes) = (BTreeSet::new(), BTreeSet::new());
+        let mut asks = BTreeSet::new();
+        let mut writes = BTreeSet::new();
         for event in &recorded.events {
             match event {
                 Event::ApprovalAsked(approval) => drop(asks.insert(&approval.skill)),

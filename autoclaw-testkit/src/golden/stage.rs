@@ -119,12 +119,14 @@ impl Middleware for Substitute {
         next: NextCall<'_>,
     ) -> Result<Output> {
         outgrown::let_through(&mut call, &self.player);
-        let (handle, skill, state) = (call.handle(), call.name().to_owned(), call.state().clone());
+        let handle = call.handle();
+        let skill = call.name().to_owned();
+        let state = call.state().clone();
         let now = next.run(call).await;
         let Some(recorded) = self.player.result(handle) else { return now };
         let progress = self.player.progress();
-        let (stubbed, reached) =
-            (progress.stubbed.contains(&handle), progress.reached.contains(&handle));
+        let stubbed = progress.stubbed.contains(&handle);
+        let reached = progress.reached.contains(&handle);
         let comparer = Comparer {
             masks: &self.masks,
             own_skills: &self.own_skills,

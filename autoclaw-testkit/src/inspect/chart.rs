@@ -42,7 +42,8 @@ impl Chart<'_> {
 
         let mut svg = String::new();
         for share in [0.0, 0.5, 1.0] {
-            let (y, label) = (y(top * share), (self.format)(top * share));
+            let y = y(top * share);
+            let label = (self.format)(top * share);
             let _ = write!(
                 svg,
                 r#"<path class="grid" d="M{LEFT} {y:.1}H{WIDTH}"/><text x="{}" y="{:.1}" text-anchor="end">{label}</text>"#,
@@ -52,7 +53,8 @@ impl Chart<'_> {
         }
         let mut limit = String::new();
         for (index, step) in steps.iter().enumerate() {
-            let (x, mut below) = (LEFT + slot * index as f64, 0.0);
+            let x = LEFT + slot * index as f64;
+            let mut below = 0.0;
             let parts =
                 self.layers.iter().zip(values(step)).filter_map(|((name, _), value)| {
                     Some(format!("{name} {}", (self.format)(value?)))
@@ -69,7 +71,8 @@ impl Chart<'_> {
                 .enumerate()
                 .filter_map(|(layer, value)| Some((layer, value?)))
             {
-                let (y, height) = (y(below + value), HEIGHT * value / top);
+                let y = y(below + value);
+                let height = HEIGHT * value / top;
                 let _ = write!(
                     svg,
                     r#"<rect class="l{layer}" x="{:.2}" y="{y:.1}" width="{:.2}" height="{height:.1}"/>"#,

@@ -54,7 +54,8 @@ fn cells(step: &StepReport) -> [String; 8] {
     let computed =
         uncached.zip(cache_write).map(|(uncached, written)| uncached.saturating_add(written));
     let skills = if step.calls.is_empty() { String::new() } else { time(skill_ms) };
-    let (number, context) = (step.number.to_string(), count(Some(step.context.total)));
+    let number = step.number.to_string();
+    let context = count(Some(step.context.total));
     [
         number,
         context,
@@ -96,7 +97,8 @@ fn ending(turn: &TurnReport) -> String {
 }
 
 fn headlines(report: &Report) -> [(&'static str, String); 5] {
-    let (all, context) = (&report.totals, &report.context);
+    let all = &report.totals;
+    let context = &report.context;
     let percent = |share: Option<f64>| {
         share.map_or("unknown".into(), |share| format!("{:.0}%", share * 100.0))
     };

@@ -49,7 +49,8 @@ pub fn html(title: &str, report: &Report) -> String {
     let steps: Vec<_> = report.steps().collect();
     body.extend(CHARTS.iter().map(|chart| chart.draw(&steps)));
     for (turn, number) in report.turns.iter().zip(1..) {
-        let (ending, request) = (escaped(&ending(turn)), escaped(&turn.request));
+        let ending = escaped(&ending(turn));
+        let request = escaped(&turn.request);
         let _ = write!(
             body,
             "<h2>Turn {number} <span \
@@ -57,7 +58,8 @@ pub fn html(title: &str, report: &Report) -> String {
         );
         let _ = write!(body, "<div class=scroll><table><tr><th>{}<th>", COLUMNS.join("<th>"));
         for step in &turn.steps {
-            let (remarks, text) = (escaped(&remarks(step)), escaped(&step.text));
+            let remarks = escaped(&remarks(step));
+            let text = escaped(&step.text);
             let class = if step.prefix_breaks.is_empty() { "" } else { " class=break" };
             let _ = write!(
                 body,

@@ -37,7 +37,9 @@ fn lossy<S: serde::Serializer>(file: &Option<PathBuf>, serializer: S) -> Result<
 
 impl Finding {
     pub(super) fn new(rule: Rule, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (message, fix, subject) = (message.into(), fix.into(), String::new());
+        let message = message.into();
+        let fix = fix.into();
+        let subject = String::new();
         Self {
             rule,
             severity: rule.severity(),

@@ -20,7 +20,9 @@ pub(super) fn check(
     paths: &[impl AsRef<Path>],
     vendors: &[Vendor],
 ) -> Result<(Vec<String>, Vec<Finding>)> {
-    let (mut names, mut findings, mut pythons) = (Vec::new(), Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut findings = Vec::new();
+    let mut pythons = Vec::new();
     let mut owners = BTreeMap::<(bool, String), PathBuf>::new();
     for found in folder::scan(paths)? {
         let is_markdown = matches!(found, SkillFile::Instructions(_));

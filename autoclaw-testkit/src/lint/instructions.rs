@@ -8,11 +8,14 @@ use pulldown_cmark::{Event, Parser, Tag};
 use super::{Finding, Rule, wording};
 
 pub(super) fn check(skill: &Instructions, file: &Path) -> Vec<Finding> {
-    let (mut findings, stated) = (Vec::new(), &skill.front_matter);
+    let mut findings = Vec::new();
+    let stated = &skill.front_matter;
     let mut add = |key: &str, finding: Finding| {
         findings.push(finding.at(file, skill.line_of_key(key).or(Some(1))))
     };
-    wording::check(&skill.description).into_iter().for_each(|finding| add("description", finding));
+    for finding in wording::check(&skill.description) {
+        add("description", finding);
+    }
 
     if stated["description"].is_null()
         || stated["description"].as_str().is_some_and(|text| text.trim().is_empty())
@@ -86,7 +89,8 @@ pub(super) fn check(skill: &Instructions, file: &Path) -> Vec<Finding> {
 }
 
 fn broken_links(skill: &Instructions, file: &Path) -> Vec<Finding> {
-    let (mut line, mut counted) = (skill.body_line, 0);
+    let mut line = skill.body_line;
+    let mut counted = 0;
     let broken = |(event, span): (Event<'_>, std::ops::Range<usize>)| {
         let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else {
             return None;

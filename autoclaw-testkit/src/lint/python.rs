@@ -69,9 +69,9 @@ pub(super) fn check(skills: &[(PathBuf, Manifest)]) -> Result<Vec<Finding>> {
             );
         }
         if let Some(signature) = &survey.execute {
-            mismatches(signature, manifest)
-                .into_iter()
-                .for_each(|finding| add("skill.py", Some(signature.line), finding));
+            for finding in mismatches(signature, manifest) {
+                add("skill.py", Some(signature.line), finding);
+            }
         }
         survey.imports.dedup();
         match (!survey.imports.is_empty()).then(|| Provided::of(manifest)) {
@@ -138,7 +138,8 @@ fn survey(skills: &[(PathBuf, Manifest)]) -> Result<Vec<Survey>> {
 }
 
 fn mismatches(signature: &Signature, manifest: &Manifest) -> Vec<Finding> {
-    let (mut findings, schema) = (Vec::new(), &manifest.schema);
+    let mut findings = Vec::new();
+    let schema = &manifest.schema;
     let mut add = |message, fix| findings.push(Finding::new(Rule::SignatureMismatch, message, fix));
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let always_given = field.get("default").is_some()

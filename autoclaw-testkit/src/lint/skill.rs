@@ -57,7 +57,8 @@ pub(super) fn definition(definition: &Definition) -> Vec<Finding> {
 }
 
 pub(super) fn arguments(skill: &DynSkill, vendors: &[Vendor]) -> Vec<Finding> {
-    let (mut findings, spec) = (schema::check(skill.schema().source(), vendors), skill.spec());
+    let mut findings = schema::check(skill.schema().source(), vendors);
+    let spec = skill.spec();
     for example in &skill.definition().examples {
         let checked = serde_json::from_str(example)
             .map_err(Into::into)

@@ -72,14 +72,18 @@ impl MockServer {
         answer: impl FnMut(&Received) -> HttpReply + Send + 'static,
     ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (address, received) = (listener.local_addr()?, Arc::<Mutex<Vec<Received>>>::default());
-        let (answer, log) = (Arc::new(Mutex::new(answer)), received.clone());
+        let address = listener.local_addr()?;
+        let received = Arc::<Mutex<Vec<Received>>>::default();
+        let answer = Arc::new(Mutex::new(answer));
+        let log = received.clone();
         let service = service_fn(move |request: hyper::Request<Incoming>| {
-            let (answer, log) = (answer.clone(), log.clone());
+            let answer = answer.clone();
+            let log = log.clone();
             async move {
                 let (head, body) = request.into_parts();
                 let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-                let (method, path) = (head.method.to_string(), head.uri.to_string());
+                let method = head.method.to_string();
+                let path = head.uri.to_string();
                 let request = Received { method, path, headers: head.headers, body };
                 let reply = answer.lock()(&request);
                 log.lock().push(request);

@@ -41,7 +41,8 @@ pub(super) fn parts(request: &Received) -> Option<Vec<(String, String)>> {
 
 /// Every request in `received` that would make a server compute part of its prompt again.
 pub fn prefix_breaks(received: &[Received]) -> Vec<PrefixBreak> {
-    let (mut previous, mut breaks) = (Vec::new(), Vec::new());
+    let mut previous = Vec::new();
+    let mut breaks = Vec::new();
     for (now, request) in received.iter().filter_map(parts).zip(1..) {
         let changed =
             previous.into_iter().enumerate().find(|(at, part)| now.get(*at) != Some(part));

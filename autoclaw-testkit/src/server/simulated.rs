@@ -27,7 +27,9 @@ impl SimulatedServer {
         let mut cache = HashSet::new();
         let answer = move |request: &Received| {
             let Some(parts) = prefix::parts(request) else { return HttpReply::text(404, "") };
-            let (mut hasher, mut prefixes, mut input) = (DefaultHasher::new(), Vec::new(), 0);
+            let mut hasher = DefaultHasher::new();
+            let mut prefixes = Vec::new();
+            let mut input = 0;
             for (_, bytes) in parts {
                 bytes.hash(&mut hasher);
                 input += Self::tokens(&bytes);

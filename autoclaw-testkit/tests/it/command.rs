@@ -147,7 +147,8 @@ async fn a_dead_local_server_sends_nothing_to_a_proxy_or_another_vendor() {
 #[tokio::test]
 async fn a_key_goes_only_where_it_was_meant_to() {
     let server = MockServer::start(|_| HttpReply::chat_text("ok")).await.unwrap();
-    let (url, key) = (server.url(), ("OPENAI_API_KEY", "sk-from-the-environment\n"));
+    let url = server.url();
+    let key = ("OPENAI_API_KEY", "sk-from-the-environment\n");
     let ask =
         ["ask", "--model", "openai/m", "hi", "--base-url", &url, "--api-key-env", "OPENAI_API_KEY"];
     autoclaw(&ask[..6], &[key]).await;

@@ -167,7 +167,8 @@ async fn a_test_in_which_nothing_ran_has_to_say_so() {
 
 #[tokio::test]
 async fn unstable_values_pass_once_they_are_masked() {
-    let (bench, start) = (Bench::new(), Instant::now());
+    let bench = Bench::new();
+    let start = Instant::now();
     let clock =
         dynamic(Definition::new("clock", "Tell the time.").read_only(), move |_, cx| async move {
             let now = start.elapsed().as_nanos() as u64;
@@ -224,7 +225,8 @@ impl Middleware for Meddler {
 
 #[tokio::test]
 async fn middleware_cannot_reach_a_model_or_wrap_a_stub_twice() {
-    let (bench, model) = (Bench::new(), errand());
+    let bench = Bench::new();
+    let model = errand();
     let agent = bench.agent("rain").middleware(Meddler(model.model()));
     bench.record(agent.clone(), Scripted::new()).await;
     golden(bench.path()).replay(agent).await;
@@ -366,7 +368,8 @@ async fn a_folder_replays_in_one_call_and_reports_every_failure() {
 #[tokio::test]
 #[ignore = "run by another test, with its variables"]
 async fn child() {
-    let (path, sky) = (std::env::var("GOLDEN").unwrap(), std::env::var("SKY").unwrap());
+    let path = std::env::var("GOLDEN").unwrap();
+    let sky = std::env::var("SKY").unwrap();
     let model =
         if sky == "lost" { Scripted::new().call("get_wether", "{}").say("ok") } else { errand() };
     golden(path).prompt("go").replay(Bench::new().agent(&sky).model(model)).await;

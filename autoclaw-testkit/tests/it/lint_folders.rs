@@ -80,7 +80,8 @@ fn each_rule_has_a_failing_sample_with_its_line_and_a_doc_entry() {
     clean.assert_clean();
     assert_eq!(clean.skills, ["find", "整理-logs"]);
 
-    let (long, wide) = (format!("description: {}", "猫".repeat(1025)), "猫".repeat(900));
+    let long = format!("description: {}", "猫".repeat(1025));
+    let wide = "猫".repeat(900);
     let samples = [
         (Rule::MissingDescription, ".yaml", "Find things.", "''", 2),
         (Rule::UndescribedField, ".yaml", "description: How many., ", "", 9),

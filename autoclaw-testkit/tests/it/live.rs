@@ -114,8 +114,8 @@ impl Middleware for ChooseCalls {
             return next.run(call).await;
         }
         call.sampling.max_output = Some(1);
-        let (usage, page) =
-            (next.run(call).await?.usage, turn.view().turn().unwrap().steps as usize);
+        let usage = next.run(call).await?.usage;
+        let page = turn.view().turn().unwrap().steps as usize;
         let read = Scripted::calls_reply([("read", json!({"page": page}))]);
         let mut response = if page < self.0 { read } else { Scripted::text_reply("Done.") };
         response.usage = usage;
@@ -138,7 +138,8 @@ async fn the_estimate_is_within_a_tenth_of_the_servers_count() {
     ];
     let mut worst = 0.0_f64;
     for (language, text) in texts {
-        let (mut view, mut errors) = (View::default(), Vec::new());
+        let mut view = View::default();
+        let mut errors = Vec::new();
         for record in reading(&url, 4096, pages(text)).await.records().await.unwrap() {
             if let Event::Reply(reply) = &record.event {
                 errors.push(100.0 * (view.tokens() as f64 / reply.usage.input as f64 - 1.0));
@@ -160,7 +161,8 @@ async fn the_summary_request_computes_only_its_instruction() {
         .map(|page| page.trim().to_owned());
     let session = reading(&url, 1900, short_pages.filter(|page| !page.is_empty()).collect()).await;
 
-    let (mut view, mut last_request) = (View::default(), 0);
+    let mut view = View::default();
+    let mut last_request = 0;
     for record in session.records().await.unwrap() {
         match &record.event {
             Event::Reply(reply) => last_request = reply.usage.input,
@@ -255,7 +257,9 @@ async fn on_ollama_a_skill_is_called_and_long_history_is_compacted_not_cut() {
         let story = "It is a long story. ".repeat(60);
         session.send(format!("{story} Get the weather in {city}.")).await.unwrap();
     }
-    let (mut view, mut called, mut compacted) = (View::default(), false, false);
+    let mut view = View::default();
+    let mut called = false;
+    let mut compacted = false;
     for record in session.records().await.unwrap() {
         match &record.event {
             Event::Result(result) => called |= result.text().contains("Paris"),

@@ -222,7 +222,8 @@ steps:
 
 #[tokio::test]
 async fn a_result_that_cannot_be_written_is_a_failure() {
-    let (root, model) = (folder(&[]), calling(&[]).await);
+    let root = folder(&[]);
+    let model = calling(&[]).await;
     let [store, nowhere] = ["s.db", "absent/run.jsonl"].map(|name| at(&root, name));
     fs::write(root.path().join("absent"), "").unwrap();
     let run = ["run", "--store", &store, "--session", "s", "Hi."];

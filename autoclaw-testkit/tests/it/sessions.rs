@@ -12,7 +12,9 @@ const PAY: &str =
 async fn a_turn_waits_in_one_process_and_is_answered_in_others() {
     let home = folder(&[("pay/skill.yaml", PAY)]);
     let path = |name: &str| home.path().join(name).display().to_string();
-    let (store, skills, file) = (path("s.db"), path("pay"), path("run.jsonl"));
+    let store = path("s.db");
+    let skills = path("pay");
+    let file = path("run.jsonl");
     let server = MockServer::script([
         HttpReply::chat_call(
             "ask_user_question",
@@ -48,7 +50,8 @@ async fn a_turn_waits_in_one_process_and_is_answered_in_others() {
 async fn sessions_are_listed_forked_exported_imported_inspected_and_deleted() {
     let home = folder(&[]);
     let server = MockServer::start(|_| HttpReply::chat_text("Hello\u{9b}.")).await.unwrap();
-    let (url, file) = (server.url(), home.path().join("a.jsonl").display().to_string());
+    let url = server.url();
+    let file = home.path().join("a.jsonl").display().to_string();
     let variables = [("HOME", home.path().to_str().unwrap())];
     let run = async |arguments: &[&str]| autoclaw(arguments, &variables).await;
     run(&["run", "--model", "openai/m", "--base-url", &url, "--session", "a", "Hi."]).await;

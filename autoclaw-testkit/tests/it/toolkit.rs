@@ -72,7 +72,8 @@ async fn lint_and_call_find_a_program_in_the_home_folder() {
         ("home/bin/greet", "#!/bin/sh\necho hello"),
         ("s/skill.yaml", "name: s\ndescription: Greet.\ncommand: greet"),
     ]);
-    let (skill, home) = (at(&root, "s"), at(&root, "home"));
+    let skill = at(&root, "s");
+    let home = at(&root, "home");
     let short = [("PATH", "/usr/bin:/bin"), ("HOME", &*home)];
     assert_eq!(autoclaw(&["lint", &skill], &short).await.status, 0);
     assert_eq!(
@@ -94,7 +95,8 @@ async fn a_recorded_run_replays_until_the_skill_changes() {
         ("s/skill.yaml", "name: s\ndescription: Say.\nread_only: true"),
         ("s/skill.py", "def execute(): return {'n': 1}"),
     ]);
-    let (skill, file) = (at(&root, "s"), at(&root, "run.jsonl"));
+    let skill = at(&root, "s");
+    let file = at(&root, "run.jsonl");
     let server =
         MockServer::script([HttpReply::chat_call("s", "{}"), HttpReply::chat_text("Done.")])
             .await

@@ -15,7 +15,9 @@ use crate::{command::*, fixtures::folder};
 async fn one_command_serves_a_workspace_and_another_lints_uses_and_replays_it() {
     let home = folder(&[("work/note.txt", "Buy tea."), ("other/list.txt", "")]);
     let path = |name: &str| home.path().join(name).display().to_string();
-    let (config, file, other) = (path("mcp.json"), path("run.jsonl"), path("other"));
+    let config = path("mcp.json");
+    let file = path("run.jsonl");
+    let other = path("other");
     let serve = ["serve", "mcp", "--workspace", &path("work"), "--permissions", "read-only"];
     let serve = [&serve[..], &["--store", "memory"]].concat();
     let files = json!({
@@ -68,8 +70,10 @@ async fn served(arguments: &[&str], requests: &[(&str, Value)]) -> Vec<Value> {
     server.args(arguments).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     let mut server =
         server.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-    let (mut input, output) = (server.stdin.take().unwrap(), server.stdout.take().unwrap());
-    let (mut lines, mut results) = (BufReader::new(output).lines(), Vec::new());
+    let mut input = server.stdin.take().unwrap();
+    let output = server.stdout.take().unwrap();
+    let mut lines = BufReader::new(output).lines();
+    let mut results = Vec::new();
     for (id, (method, params)) in requests.iter().enumerate() {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         input.write_all(format!("{request}\n").as_bytes()).await.unwrap();
@@ -91,7 +95,8 @@ fn hello() -> (&'static str, Value) {
 async fn a_read_only_session_stays_so_when_it_is_served() {
     let home = folder(&[("work/note.txt", "")]);
     let path = |name: &str| home.path().join(name).display().to_string();
-    let (work, store) = (path("work"), path("s.db"));
+    let work = path("work");
+    let store = path("s.db");
     let write = json!({"path": "new.txt", "content": "x"});
     let tries = || [HttpReply::chat_call("file_write", &write), HttpReply::chat_text("No.")];
     let replies = [HttpReply::chat_text("Hi.")].into_iter().chain(tries()).chain(tries());

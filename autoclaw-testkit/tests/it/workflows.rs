@@ -46,8 +46,11 @@ steps:
 async fn a_workflow_waits_saves_a_draft_finishes_and_replays() {
     let home = folder(&[("send/skill.yaml", SEND), ("flow.yaml", GOOD), ("work/note.txt", "")]);
     let path = |name: &str| home.path().join(name).display().to_string();
-    let (flow, store, skills, work, file) =
-        (path("flow.yaml"), path("s.db"), path("send"), path("work"), path("run.jsonl"));
+    let flow = path("flow.yaml");
+    let store = path("s.db");
+    let skills = path("send");
+    let work = path("work");
+    let file = path("run.jsonl");
     let tools = ["--skills", &skills, "--workspace", &work];
     let flags =
         [&["workflow", &flow, "--json", "--session", "r", "--store", &store], &tools[..]].concat();

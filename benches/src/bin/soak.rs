@@ -75,7 +75,8 @@ async fn main() -> Result<()> {
             Ok("word ".repeat(arguments["words"].as_u64().unwrap_or(400) as usize))
         },
     )?;
-    let (folder, random) = (tempfile::TempDir::new()?, fastrand::Rng::with_seed(1).into());
+    let folder = tempfile::TempDir::new()?;
+    let random = fastrand::Rng::with_seed(1).into();
     let model = Model::custom("scripted/unreliable", Unreliable { random, steps: 0.into() })
         .context_window(32_000);
     let store = SqliteStore::open(folder.path().join("soak.db")).await?;
@@ -84,8 +85,11 @@ async fn main() -> Result<()> {
     let agent = agent.skills(read).budget(Budget::unlimited()).store(store).build()?;
 
     println!("| Steps | ms a step | Resident MB | Compactions | Faults |\n|---|---|---|---|---|");
-    let (mut updates, mut since) = (agent.session().send("Read on.").stream(), Instant::now());
-    let (mut steps, mut compactions, mut faults) = (0, 0, 0);
+    let mut updates = agent.session().send("Read on.").stream();
+    let mut since = Instant::now();
+    let mut steps = 0;
+    let mut compactions = 0;
+    let mut faults = 0;
     while let Some(update) = updates.next().await {
         let Update::Logged(record) = update? else { continue };
         match &record.event {
@@ -95,8 +99,8 @@ async fn main() -> Result<()> {
             Event::Reply(_) => {
                 steps += 1;
                 if steps % 1000 == 0 {
-                    let (millis, memory) =
-                        (since.elapsed().as_secs_f64(), resident_megabytes().unwrap_or(f64::NAN));
+                    let millis = since.elapsed().as_secs_f64();
+                    let memory = resident_megabytes().unwrap_or(f64::NAN);
                     println!("| {steps} | {millis:.2} | {memory:.1} | {compactions} | {faults} |");
                     since = Instant::now();
                 }

@@ -42,7 +42,8 @@ async fn resume(store: Arc<dyn Store>) -> Result<()> {
     let agent = Agent::builder(model).skills(read).budget(Budget::unlimited());
     let session = agent.shared_store(store).build()?.session();
     session.send("Read.").await?;
-    let (events, mut times) = (session.view().await?.len(), Vec::new());
+    let events = session.view().await?.len();
+    let mut times = Vec::new();
     for _ in 0..9 {
         let started = Instant::now();
         session.agent().open(session.id()).send("Go on.").await?;

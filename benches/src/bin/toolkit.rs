@@ -46,7 +46,8 @@ fn lint() -> Result<Duration> {
 
 async fn replay() -> Result<Duration> {
     let folder = tempfile::TempDir::new()?;
-    let (file, mut times) = (folder.path().join("long.jsonl"), Vec::new());
+    let file = folder.path().join("long.jsonl");
+    let mut times = Vec::new();
     let read = DynSkill::new(
         Definition::new("read", "Read a page.").read_only(),
         json!({}),

@@ -85,7 +85,8 @@ async fn model(stall: Arc<AtomicBool>) -> MockServer {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_approval_arrives_by_post_after_a_deploy_and_only_from_its_own_tenant() {
-    let (folder, model) = (tempfile::TempDir::new().unwrap(), model(Arc::default()).await);
+    let folder = tempfile::TempDir::new().unwrap();
+    let model = model(Arc::default()).await;
     let store = folder.path().join("service.db").display().to_string();
     let old = Worker::start(&store, &model, &["acme", "rival"]);
     let waiting = old.turn("acme", "s/messages", json!({"text": "reimburse"})).await;
@@ -109,10 +110,12 @@ async fn an_approval_arrives_by_post_after_a_deploy_and_only_from_its_own_tenant
 #[tokio::test(flavor = "multi_thread")]
 async fn two_workers_run_a_thousand_sessions_and_one_finishes_what_the_other_left() {
     let Some(store) = service("AUTOCLAW_TEST_POSTGRES") else { return };
-    let (stall, tenant) = (Arc::new(AtomicBool::new(false)), SessionId::random().to_string());
+    let stall = Arc::new(AtomicBool::new(false));
+    let tenant = SessionId::random().to_string();
     let model = model(stall.clone()).await;
     let [doomed, survivor] = [(); 2].map(|()| Worker::start(&store, &model, &[&tenant]));
-    let (tenant, question) = (&tenant, || json!({"text": "total"}));
+    let tenant = &tenant;
+    let question = || json!({"text": "total"});
     let finished = stream::iter(0..800).for_each_concurrent(50, async |n| {
         let worker = if n % 2 == 0 { &doomed } else { &survivor };
         assert_eq!(worker.turn(tenant, &format!("{n}/messages"), question()).await["text"], "0");

@@ -35,7 +35,8 @@ async fn with_the_mail_server_down_it_saves_a_draft_and_a_new_process_sends_it_o
     );
 
     let mut mailbox = start(&["mailbox"], "0");
-    let (mut printed, mut mails) = (BufReader::new(mailbox.stdout.take().unwrap()), String::new());
+    let mut printed = BufReader::new(mailbox.stdout.take().unwrap());
+    let mut mails = String::new();
     printed.read_line(&mut mails).unwrap();
     let port = mails.trim().rsplit(':').next().unwrap().to_owned();
     fs::remove_file(home.path().join("sales_W23_final.xlsx")).unwrap();

@@ -33,8 +33,8 @@ impl Execute<Workspace> for FileFind {
     type Output = String;
 
     async fn execute(self, cx: &Context<Workspace>) -> Result<String> {
-        let (root, start) =
-            (cx.deps().resolve(".")?, cx.deps().resolve(self.path.as_deref().unwrap_or("."))?);
+        let root = cx.deps().resolve(".")?;
+        let start = cx.deps().resolve(self.path.as_deref().unwrap_or("."))?;
         let pattern = self.pattern.as_deref().unwrap_or("*");
         let anywhere = if pattern.contains('/') { "" } else { "**/" };
         let glob = GlobBuilder::new(&format!("{anywhere}{}", pattern.trim_start_matches("./")))
@@ -55,13 +55,15 @@ impl Execute<Workspace> for FileFind {
         } else {
             start.open().map(|_| vec![(start.clone(), false)])?
         };
-        let (mut found, mut unread) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut unread = Vec::new();
         waiting.reverse();
         while let Some((entry, is_folder)) = waiting.pop().filter(|_| found.len() <= MAX_RESULTS) {
             if cx.cancellation().is_cancelled() {
                 return Err(Error::cancelled());
             }
-            let (path, shown) = (entry.path(), under(&root, &entry).display());
+            let path = entry.path();
+            let shown = under(&root, &entry).display();
             let searched = match &words {
                 _ if is_folder && path.ends_with(".git") => Ok(()),
                 _ if is_folder => {

@@ -15,7 +15,8 @@ pub(super) fn like(old: &str, new: &str) -> String {
     }
     // In a file with both kinds, a line that stays keeps its own, and a new one gets the usual.
     let mut ends = HashMap::<&str, VecDeque<&str>>::new();
-    let (with_return, all) = (old.matches("\r\n").count(), old.matches('\n').count());
+    let with_return = old.matches("\r\n").count();
+    let all = old.matches('\n').count();
     if with_return < all {
         for line in old.trim_start_matches(BYTE_ORDER_MARK).split_inclusive('\n') {
             let Some(words) = line.strip_suffix("\r\n").or_else(|| line.strip_suffix('\n')) else {

@@ -70,7 +70,8 @@ impl FileRead {
         let is_paged = !cx.call.is_verbatim;
         let (most_lines, most_bytes) =
             if is_paged { (1000, PAGE_BYTES) } else { (usize::MAX, MAX_WHOLE_BYTES) };
-        let (first, skipped) = (self.offset.unwrap_or(1), self.skip_bytes.unwrap_or(0));
+        let first = self.offset.unwrap_or(1);
+        let skipped = self.skip_bytes.unwrap_or(0);
         for line in 1..first {
             if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
                 let message = format!("{} ends at line {line}", file.path().display());
@@ -86,12 +87,14 @@ impl FileRead {
         let start = with_margins.len().min(lead as usize);
         let bytes = &with_margins[start..];
 
-        let (mut end, mut lines) = (0, 0);
+        let mut end = 0;
+        let mut lines = 0;
         for line in
             bytes.split_inclusive(|byte| *byte == b'\n').take(self.limit.unwrap_or(most_lines))
         {
             if end + line.len() <= most_bytes {
-                (end, lines) = (end + line.len(), lines + 1);
+                end += line.len();
+                lines += 1;
             } else if is_paged {
                 break;
             } else {

@@ -88,13 +88,15 @@ impl Jobs {
             Error::config("a job needs a session of an agent that has these jobs")
                 .with_hint("Build the agent with `.extend(jobs.clone())`.")
         })?;
-        let (number, job) = (cx.handle().0, Job::new(title));
+        let number = cx.handle().0;
+        let job = Job::new(title);
         self.table.add(&cx.call.session, number, job.clone())?;
         let record = table::Record::running(title);
         cx.state().update(table::KEY, move |records: &mut Records| {
             drop(records.insert(number, record.clone()))
         })?;
-        let (work, jobs) = (work(job.log.clone()), self.clone());
+        let work = work(job.log.clone());
+        let jobs = self.clone();
         tokio::spawn(async move {
             job.run(work).await;
             wake::wake(&jobs, session, number, &job).await;

@@ -46,8 +46,8 @@ impl Execute<Jobs> for JobList {
     type Output = Vec<Value>;
 
     async fn execute(self, cx: &Context<Jobs>) -> Result<Vec<Value>> {
-        let (records, live) =
-            (cx.state().get::<Records>(KEY)?, cx.deps().table.of(&cx.call.session));
+        let records = cx.state().get::<Records>(KEY)?;
+        let live = cx.deps().table.of(&cx.call.session);
         let rows = records.into_iter().flatten().map(|(number, record)| {
             let status = live.get(&number).map_or(record.status, |job| job.status());
             json!({"job": number, "title": record.title, "status": status})
@@ -73,9 +73,11 @@ impl Execute<Jobs> for JobOutput {
     type Output = Value;
 
     async fn execute(self, cx: &Context<Jobs>) -> Result<Value> {
-        let (job, wait) = (job(cx, self.job)?, Duration::from_secs(self.wait_seconds.unwrap_or(0)));
+        let job = job(cx, self.job)?;
+        let wait = Duration::from_secs(self.wait_seconds.unwrap_or(0));
         let _ = tokio::time::timeout(wait, job.ended.cancelled()).await;
-        let (status, page) = (job.status(), job.log.page(self.offset, 16 << 10, &cx.call.secrets));
+        let status = job.status();
+        let page = job.log.page(self.offset, 16 << 10, &cx.call.secrets);
         Ok(json!({
             "status": status,
             "offset": page.start,

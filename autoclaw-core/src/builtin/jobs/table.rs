@@ -107,7 +107,8 @@ impl Table {
     }
 
     pub(super) fn of(&self, session: &SessionKey) -> BTreeMap<u64, Arc<Job>> {
-        let (entries, own) = (self.0.lock(), (session.clone(), 0)..=(session.clone(), u64::MAX));
+        let entries = self.0.lock();
+        let own = (session.clone(), 0)..=(session.clone(), u64::MAX);
         entries.jobs.range(own).map(|((_, number), job)| (*number, job.clone())).collect()
     }
 

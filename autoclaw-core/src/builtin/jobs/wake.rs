@@ -83,8 +83,8 @@ impl Herald {
     }
 
     fn news(&self, turn: &Turn) -> Result<Vec<News>> {
-        let (records, mut live) =
-            (turn.view().state().get::<Records>(KEY)?, self.0.of(turn.session()));
+        let records = turn.view().state().get::<Records>(KEY)?;
+        let mut live = self.0.of(turn.session());
         let news = records.into_iter().flatten().filter_map(|(number, record)| {
             let job = live.remove(&number).filter(|job| job.title == record.title);
             let status = match &job {
@@ -124,20 +124,23 @@ impl Middleware for Herald {
             };
             turn.note(Note::stock("job", text)).await?;
             let change = move |records: &mut Records| {
-                records.get_mut(&number).into_iter().for_each(|record| record.status = status)
+                if let Some(record) = records.get_mut(&number) {
+                    record.status = status;
+                }
             };
             turn.write_state(|state| state.update(KEY, change)).await?;
-            job.iter().for_each(|job| job.told.store(status != Status::Running, SeqCst));
+            if let Some(job) = job {
+                job.told.store(status != Status::Running, SeqCst);
+            }
         }
         Ok(StepDecision::Proceed)
     }
 
     async fn before_stop(&self, turn: &Turn, ending: &Ending) -> Result<StopDecision> {
-        Ok(match ending.outcome == Outcome::Answered && !self.news(turn)?.is_empty() {
-            true => {
-                StopDecision::Continue(Note::stock("job_ended", "A background job has just ended."))
-            }
-            false => StopDecision::Stop,
+        Ok(if ending.outcome == Outcome::Answered && !self.news(turn)?.is_empty() {
+            StopDecision::Continue(Note::stock("job_ended", "A background job has just ended."))
+        } else {
+            StopDecision::Stop
         })
     }
 }

@@ -101,7 +101,8 @@ async fn read(response: Response, cancel: &CancellationToken) -> Result<Output> 
         response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let content_type = content_type.unwrap_or("text/plain").to_lowercase();
     let mut parts = content_type.split(';').map(str::trim);
-    let (kind, url) = (parts.next().unwrap_or_default(), response.url().to_string());
+    let kind = parts.next().unwrap_or_default();
+    let url = response.url().to_string();
     if kind.starts_with("image/") && !kind.ends_with("xml") {
         return Ok(Output::text(url).image(Image::new(kind, body(response).await?)?));
     }
@@ -121,8 +122,8 @@ async fn read(response: Response, cancel: &CancellationToken) -> Result<Output> 
             "the page came compressed, which was not asked for",
         ));
     }
-    let (label, bytes) =
-        (parts.find_map(|part| part.strip_prefix("charset=")), body(response).await?);
+    let label = parts.find_map(|part| part.strip_prefix("charset="));
+    let bytes = body(response).await?;
     let stated = label.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
     let declared = || {
         html::declared_encoding(&bytes).filter(|_| kind.ends_with("html") || kind.ends_with("xml"))

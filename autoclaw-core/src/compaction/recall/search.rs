@@ -72,7 +72,8 @@ impl Search {
             }
             let offset = text::head(text, at.saturating_sub(LEAD)).len();
             let passage = text::head(&text[offset..], PASSAGE).to_owned();
-            let (handle, source) = (Reverse(original.handle), original.source.clone());
+            let handle = Reverse(original.handle);
+            let source = original.source.clone();
             self.hits.push(Hit { score: Reverse(score), handle, offset, source, passage });
             if self.hits.len() > KEPT_HITS {
                 self.hits.pop();
@@ -85,7 +86,8 @@ impl Search {
         // "fact 7" should find itself before "fact 70".
         let weight = |found: &regex::Match<'_>| {
             let joined = |c: Option<char>| c.is_some_and(|c| c.is_ascii_alphanumeric());
-            let (before, after) = (&text[..start + found.start()], &text[start + found.end()..]);
+            let before = &text[..start + found.start()];
+            let after = &text[start + found.end()..];
             let partial = joined(before.chars().next_back()) || joined(after.chars().next());
             (found.len() + 2) * if partial { 1 } else { 3 }
         };

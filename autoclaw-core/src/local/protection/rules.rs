@@ -70,7 +70,8 @@ impl Rules {
         &'a self,
         folder: &Path,
     ) -> impl Fn(&OsStr, bool) -> Class + use<'a> {
-        let (standing, folder) = (self.standing_of(folder), folder.to_owned());
+        let standing = self.standing_of(folder);
+        let folder = folder.to_owned();
         move |name, is_folder| {
             let kind = if is_folder { Kind::Folder } else { Kind::File };
             self.step(&standing, &folder.join(name), &kind).class

@@ -49,7 +49,9 @@ pub(crate) struct Watch {
 /// Sweeps every area in which code has been running. This blocks.
 pub(crate) fn finish_all() {
     let live: Vec<_> = LIVE.lock().iter().filter_map(Weak::upgrade).collect();
-    live.iter().for_each(|watch| drop(watch.finish()));
+    for watch in live.iter() {
+        drop(watch.finish());
+    }
 }
 
 impl Watch {

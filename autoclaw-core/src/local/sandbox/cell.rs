@@ -63,9 +63,10 @@ impl Cell {
 
     /// Runs `process`. `approved` is the [`concern`](Self::concern) that a person has accepted.
     pub(crate) async fn run(&self, process: Process, approved: Option<&str>) -> Result<Finished> {
-        match self.sandbox.confines() {
-            true => run(&*self.sandbox, process, &self.confinement, approved).await,
-            false => self.sandbox.run(process, &self.confinement).await,
+        if self.sandbox.confines() {
+            run(&*self.sandbox, process, &self.confinement, approved).await
+        } else {
+            self.sandbox.run(process, &self.confinement).await
         }
     }
 }

@@ -35,7 +35,9 @@ pub(super) async fn run(process: Process, confinement: &Confinement) -> Result<F
     // No process has this marker. Nothing can leave the group, so none needs it.
     let group = Group::new(None, SessionId::random().as_str())?;
     let memory = confinement.memory_limit();
-    let (id, runtime, (sender, spawned)) = (group.id, Handle::current(), oneshot::channel());
+    let id = group.id;
+    let runtime = Handle::current();
+    let (sender, spawned) = oneshot::channel();
     command.process_group(id.cast_signed());
     thread::Builder::new().name("autoclaw-landlock".into()).spawn(move || {
         let _entered = runtime.enter();
@@ -47,7 +49,8 @@ pub(super) async fn run(process: Process, confinement: &Confinement) -> Result<F
 
 fn confine(paths: &[(PathBuf, bool)], group: u32, memory: u64) -> Result<(), Box<dyn StdError>> {
     let those = |writable| paths.iter().filter(move |path| path.1 == writable).map(|path| &path.0);
-    let (read, write) = (AccessFs::from_read(VERSION), AccessFs::from_all(VERSION));
+    let read = AccessFs::from_read(VERSION);
+    let write = AccessFs::from_all(VERSION);
     Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(write)?

@@ -89,9 +89,10 @@ pub struct Automatic;
 #[async_trait]
 impl Sandbox for Automatic {
     async fn run(&self, process: Process, confinement: &Confinement) -> Result<Finished> {
-        match has_bubblewrap().await {
-            true => Bubblewrap.run(process, confinement).await,
-            false => Landlock.run(process, confinement).await,
+        if has_bubblewrap().await {
+            Bubblewrap.run(process, confinement).await
+        } else {
+            Landlock.run(process, confinement).await
         }
     }
 

@@ -94,7 +94,9 @@ impl ClientHandler for Callbacks {
     ) {
         let total = progress.total.map(|total| format!(" of {total}")).unwrap_or_default();
         let message = progress.message.unwrap_or_else(|| format!("{}{total}", progress.progress));
-        self.caller().into_iter().for_each(|(_, cx)| cx.progress(&message));
+        if let Some((_, cx)) = self.caller() {
+            cx.progress(&message);
+        }
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {

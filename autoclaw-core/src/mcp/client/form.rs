@@ -25,7 +25,8 @@ pub(super) async fn fill(
     };
     let mut form = serde_json::to_value(requested_schema)?;
     form.sort_all_objects();
-    let (intro, mut content) = (format!("The MCP server `{server}` asks: {message}"), Map::new());
+    let intro = format!("The MCP server `{server}` asks: {message}");
+    let mut content = Map::new();
     let fields = form["properties"].as_object().cloned().unwrap_or_default();
     if fields.is_empty()
         && cx.ask(Question::new(&intro).options(["yes", "no"])).await?.chosen != ["yes"]
@@ -51,7 +52,9 @@ async fn ask(intro: &str, name: &str, field: &Value, cx: &Context) -> Result<Opt
         .unwrap_or(name);
     let default =
         field.get("default").map(|value| format!(" (default: {value})")).unwrap_or_default();
-    let (schema, choices, mut fault) = (Schema::new(field.clone())?, choices(field), String::new());
+    let schema = Schema::new(field.clone())?;
+    let choices = choices(field);
+    let mut fault = String::new();
     for _ in 0..TRIES {
         let mut question = Question::new(format!("{intro}\n{fault}{label}{default}"));
         question = question.options(choices.iter().map(|(label, _)| label));

@@ -91,11 +91,13 @@ impl SkillSource for Mcp {
         if !catalogues.iter().map(Arc::as_ptr).eq(servers.seen.iter().map(Arc::as_ptr)) {
             let made =
                 links.iter().zip(&catalogues).flat_map(|(link, tools)| tools::skills(link, tools));
-            let (mut skills, mut unusable) = (Vec::new(), Vec::new());
+            let mut skills = Vec::new();
+            let mut unusable = Vec::new();
             made.for_each(|skill| {
                 skill.map_or_else(|error| unusable.push(error), |skill| skills.push(skill))
             });
-            (servers.skills, servers.unusable) = (Arc::new(skills.into_iter().collect()), unusable);
+            servers.skills = Arc::new(skills.into_iter().collect());
+            servers.unusable = unusable;
             servers.seen = catalogues;
         }
         servers.skills.clone()

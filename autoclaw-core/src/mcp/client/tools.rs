@@ -49,9 +49,10 @@ pub(super) fn skills(link: &Arc<Link>, catalogue: &Catalogue) -> Vec<Result<DynS
     let tools = catalogue.tools.iter().filter(|tool| offers(&tool.name));
     let tools = tools.map(|tool| {
         let about = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default();
-        let (definition, name) =
-            (definition(link, &tool.name, about, is_sound), tool.name.to_string());
-        let (shared, effect) = (link.clone(), definition.effect);
+        let definition = definition(link, &tool.name, about, is_sound);
+        let name = tool.name.to_string();
+        let shared = link.clone();
+        let effect = definition.effect;
         let run = move |arguments, cx| call(shared.clone(), name.clone(), effect, arguments, cx);
         DynSkill::new(definition, tool.schema_as_json_value(), run)
             .map_err(|error| link.blame(error))
@@ -65,8 +66,8 @@ pub(super) fn skills(link: &Arc<Link>, catalogue: &Catalogue) -> Vec<Result<DynS
             "properties": {"uri": uri},
             "additionalProperties": false,
         });
-        let (definition, link) =
-            (definition(link, RESOURCES, &about, is_sound).read_only(), link.clone());
+        let definition = definition(link, RESOURCES, &about, is_sound).read_only();
+        let link = link.clone();
         DynSkill::new(definition, schema, move |arguments, _| resource(link.clone(), arguments))
     });
     let absent = absent.iter().filter(|_| link.problem().is_none()).map(|name| {
@@ -121,8 +122,8 @@ async fn call(
             Ok(CallToolResponse::InputRequired(needed)) => needed,
             Ok(_) => break,
             Err(error) => {
-                let (in_doubt, error) =
-                    (failure::may_have_run(&error), failed(&link, &live, error));
+                let in_doubt = failure::may_have_run(&error);
+                let error = failed(&link, &live, error);
                 let what = format!("got no result ({})", error.message());
                 return Err(if in_doubt && effect == Effect::SideEffects {
                     outcome_unknown(&tool, &what)
@@ -131,7 +132,8 @@ async fn call(
                 });
             }
         };
-        let (inputs, mut replies) = (needed.input_requests.unwrap_or_default(), Vec::new());
+        let inputs = needed.input_requests.unwrap_or_default();
+        let mut replies = Vec::new();
         for (key, input) in inputs {
             let InputRequest::Elicitation(asked) = input else {
                 return Err(link.blame(Error::failed(
@@ -143,8 +145,8 @@ async fn call(
                 serde_json::to_value(form::fill(&link.name, &asked.params, &cx).await?)?,
             ));
         }
-        (request.input_responses, request.request_state) =
-            (Some(replies.into_iter().collect()), needed.request_state);
+        request.input_responses = Some(replies.into_iter().collect());
+        request.request_state = needed.request_state;
     }
     Err(link.blame(Error::new(Code::BadResponse, "it never gave a result")))
 }

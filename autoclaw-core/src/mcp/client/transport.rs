@@ -74,7 +74,8 @@ impl Live {
 
     /// Without `initialize`, a client has to ask to hear of changes.
     fn subscribe(&mut self) {
-        let (peer, callbacks) = (self.peer().clone(), self.callbacks().clone());
+        let peer = self.peer().clone();
+        let callbacks = self.callbacks().clone();
         self.tasks.spawn(async move {
             if let Ok(mut news) =
                 peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
@@ -148,7 +149,8 @@ async fn over_stdio(process: Process, mode: ClientLifecycleMode) -> Handshake {
 /// Drains a stream, so that a noisy program never waits on it, and returns its end.
 async fn last_words(mut stream: impl AsyncRead + Unpin) -> String {
     const KEPT_BYTES: usize = 2000;
-    let (mut kept, mut chunk) = (Vec::new(), vec![0; 8192]);
+    let mut kept = Vec::new();
+    let mut chunk = vec![0; 8192];
     while let Ok(size @ 1..) = stream.read(&mut chunk).await {
         kept.extend_from_slice(&chunk[..size]);
         kept.drain(..kept.len().saturating_sub(2 * KEPT_BYTES));
@@ -170,11 +172,12 @@ async fn over_http(url: &str, connection: &Connection, mode: ClientLifecycleMode
     }
     let mut config =
         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    (config.max_sse_event_size, config.max_json_response_size) =
-        (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+    config.max_sse_event_size = MAX_MESSAGE_BYTES;
+    config.max_json_response_size = MAX_MESSAGE_BYTES;
     // A stream that cannot be resumed has to fail its call, rather than use up the call's deadline.
     let mut retries = FixedInterval::default();
-    (retries.max_times, retries.duration) = (Some(3), Duration::from_millis(500));
+    retries.max_times = Some(3);
+    retries.duration = Duration::from_millis(500);
     config.retry_config = Arc::new(retries);
     let transport = StreamableHttpClientTransport::with_client(
         net::client(&url, |client| client).await?,

@@ -155,7 +155,8 @@ impl ServerHandler for Handler {
 }
 
 fn tool(skill: &DynSkill) -> Tool {
-    let (spec, effect) = (skill.spec(), skill.definition().effect);
+    let spec = skill.spec();
+    let effect = skill.definition().effect;
     let hints = ToolAnnotations::new()
         .read_only(effect == Effect::ReadOnly)
         .idempotent(effect != Effect::SideEffects);

@@ -52,8 +52,8 @@ impl Server {
 
     /// Listens at `address`. Any but loopback needs a [`token`](Self::token), and TLS in front.
     pub async fn http_at(self, address: impl ToSocketAddrs) -> Result<HttpServer> {
-        let (server, addresses) =
-            (self.checked().await?, Vec::from_iter(tokio::net::lookup_host(address).await?));
+        let server = self.checked().await?;
+        let addresses = Vec::from_iter(tokio::net::lookup_host(address).await?);
         let guarded = server.token.as_ref().is_some_and(|token| !token.expose_secret().is_empty());
         if !guarded && !addresses.iter().all(|address| address.ip().is_loopback()) {
             return Err(Error::config("other machines could call these skills")
@@ -66,7 +66,8 @@ impl Server {
         let listener = TcpListener::bind(&*addresses)
             .await
             .map_err(|why| Error::config(format!("cannot listen: {why}")))?;
-        let (address, mut task) = (listener.local_addr()?, JoinSet::new());
+        let address = listener.local_addr()?;
+        let mut task = JoinSet::new();
 
         let stop = CancellationToken::new();
         let config = StreamableHttpServerConfig::default()
@@ -80,7 +81,8 @@ impl Server {
             .with_cancellation_token(stop.clone());
         // The check of `Host` stops a page that has pointed its own name here. So does a token.
         let config = if guarded { config.disable_allowed_hosts() } else { config };
-        let (shared, sessions) = (server.clone(), Arc::<LocalSessionManager>::default());
+        let shared = server.clone();
+        let sessions = Arc::<LocalSessionManager>::default();
         let mcp =
             StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), sessions, config);
         let service_for = move |is_stranger: bool| {
@@ -96,7 +98,8 @@ impl Server {
             })
         };
         task.spawn(async move {
-            let (_stops_sessions, mut connections) = (stop.drop_guard(), JoinSet::new());
+            let _stops_sessions = stop.drop_guard();
+            let mut connections = JoinSet::new();
             loop {
                 let Ok((socket, caller)) = listener.accept().await else {
                     // The process is out of files for the moment.

@@ -56,7 +56,8 @@ impl Memory {
     }
 
     pub(super) async fn hold<'a>(&'a self, secrets: &'a Secrets) -> Result<Held<'a>> {
-        let (_writer, started) = (self.writer.lock().await, Instant::now());
+        let _writer = self.writer.lock().await;
+        let started = Instant::now();
         let mut attempts = 0;
         let journal = loop {
             let Some(log) = self.log.clone() else { break None };

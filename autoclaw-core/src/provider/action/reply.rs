@@ -128,7 +128,8 @@ impl AnswerStream {
                     ANSWER_OPENING.as_ref().and_then(|start| start.find(&self.held))
                 {
                     let rest = self.held[opening.end()..].to_owned();
-                    (self.stage, self.held) = (Stage::Words, String::new());
+                    self.stage = Stage::Words;
+                    self.held = String::new();
                     return self.words(&rest, sink);
                 }
                 if self.held.len() > OPENING_BYTES {

@@ -47,7 +47,8 @@ impl Connection {
         let client = match &options.client {
             Some(client) => client.clone(),
             None => {
-                let (timeout, direct) = (options.connect_timeout, options.local_only.is_some());
+                let timeout = options.connect_timeout;
+                let direct = options.local_only.is_some();
                 let adjust = move |builder: ClientBuilder| {
                     if direct { builder.no_proxy() } else { builder }.connect_timeout(timeout)
                 };
@@ -71,8 +72,8 @@ impl Connection {
 
     /// Sends a request, and turns any status but success into an error.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response> {
-        let (sending, limit) =
-            (self.deliver(request.headers(self.headers.clone())), self.options.reply_timeout());
+        let sending = self.deliver(request.headers(self.headers.clone()));
+        let limit = self.options.reply_timeout();
         let response = match tokio::time::timeout(limit, sending).await {
             Ok(sent) => sent.map_err(|error| self.unreachable(error))?,
             Err(_) => return Err(frames::timed_out("no reply began within", limit)),

@@ -69,9 +69,15 @@ impl Endpoint {
         };
 
         let mut secrets = Secrets::default();
-        key.iter().for_each(|key| secrets.insert("key", key.as_str()));
-        base.password().into_iter().for_each(|password| secrets.insert("password", password));
-        options.headers.iter().for_each(|(name, value)| secrets.insert(name, value.clone()));
+        if let Some(key) = &key {
+            secrets.insert("key", key.as_str());
+        }
+        if let Some(password) = base.password() {
+            secrets.insert("password", password);
+        }
+        for (name, value) in options.headers.iter() {
+            secrets.insert(name, value.clone());
+        }
         Ok(Self { base, is_vendors_own, key: key.map(Into::into), secrets, key_hint })
     }
 
@@ -98,7 +104,8 @@ fn base(vendor: &Vendor, options: &Options) -> Result<Url> {
         Some(url) => parse(url)?,
         None => url_variable(vendor).unwrap_or_else(|| parse(&vendor.base_url))?,
     };
-    let (host, authority) = (base.host_str().unwrap_or_default(), base.authority());
+    let host = base.host_str().unwrap_or_default();
+    let authority = base.authority();
     let is_named =
         |allowed: &String| [host, authority].iter().any(|name| allowed.eq_ignore_ascii_case(name));
     if options

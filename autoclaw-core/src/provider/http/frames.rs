@@ -40,7 +40,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 pub(super) fn read_ahead(
     mut response: reqwest::Response,
 ) -> impl Stream<Item = reqwest::Result<Bytes>> {
-    let ((sender, mut chunks), mut task) = (mpsc::channel(64), JoinSet::new());
+    let (sender, mut chunks) = mpsc::channel(64);
+    let mut task = JoinSet::new();
     task.spawn(async move {
         while let Some(chunk) = response.chunk().await.transpose() {
             let is_last = chunk.is_err();
@@ -102,9 +103,12 @@ async fn pump(
     sink: &mut Sink<'_>,
 ) -> Result<()> {
     // Silence is counted in ticks of one timer, which spares each frame a timer of its own.
-    let (mut begun, mut limit, mut silent_ticks) = (false, Duration::ZERO, 0);
+    let mut begun = false;
+    let mut limit = Duration::ZERO;
+    let mut silent_ticks = 0;
     let mut tick = pin!(sleep(Duration::ZERO));
-    let (mut empty_since, patience) = (None, options.reply_timeout().saturating_mul(PATIENCE));
+    let mut empty_since = None;
+    let patience = options.reply_timeout().saturating_mul(PATIENCE);
     loop {
         let (allowed, what) = match decoder.progress() {
             Progress::Open if begun => {

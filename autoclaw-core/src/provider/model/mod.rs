@@ -90,7 +90,8 @@ impl Model {
     pub(crate) fn stand_in(route: &Route, provider: impl Provider) -> Self {
         let source = Source::StandIn(Arc::new(provider));
         Self::from_source(route.model.clone(), Ok(source)).with(|inner| {
-            (inner.window, inner.tool_mode) = (route.window, Some(route.tool_mode));
+            inner.window = route.window;
+            inner.tool_mode = Some(route.tool_mode);
             inner.sampling.max_output = route.max_output;
         })
     }
@@ -209,7 +210,9 @@ impl Model {
             _ => {}
         }
         names.retain(|name| std::env::var(name).is_ok_and(|key| is_real(&key)));
-        names.into_iter().for_each(|name| secrets.adopt_variable(name));
+        for name in names {
+            secrets.adopt_variable(name);
+        }
     }
 
     async fn provider(&self) -> Result<&Arc<dyn Provider>> {

@@ -59,15 +59,15 @@ impl Target {
         let mut settings =
             if let Value::Object(settings) = present(settings) { settings } else { Map::new() };
         merge(&mut settings, &self.extra);
-        let (mut head, is_empty) = (Vec::new(), settings.is_empty());
+        let mut head = Vec::new();
+        let is_empty = settings.is_empty();
         write(&mut head, [Value::Object(settings)]);
         head.truncate(head.len() - 2);
         head.extend((!is_empty).then_some(b','));
         for (place, (name, items)) in (1..).zip(lists) {
             if place == lists.len() || !items.0.is_empty() {
-                [b"\"", name.as_bytes(), b"\":[", &items.0]
-                    .iter()
-                    .for_each(|part| head.extend_from_slice(part));
+                head.extend_from_slice(format!("\"{name}\":[").as_bytes());
+                head.extend_from_slice(&items.0);
             }
             if place < lists.len() && !items.0.is_empty() {
                 close_list(&mut head);
@@ -88,7 +88,8 @@ impl Target {
         settled: usize,
         encode: impl Fn(usize) -> Vec<Value>,
     ) -> Result<Bytes> {
-        let (history, none) = (request.history.deref(), Mutex::<Sent>::default());
+        let history = request.history.deref();
+        let none = Mutex::<Sent>::default();
         let sent =
             history.first().map_or(&none, |first| first.memo(self.memo_key, |_| Mutex::default()));
         let sent = &mut *sent.lock();
@@ -99,10 +100,8 @@ impl Target {
         history[kept..].iter().try_for_each(|entry| self.admit(entry))?;
         let size = kept.checked_sub(1).map_or(0, |last| sent.ends[last]);
 
-        let (bare, old_start) = (
-            Request { history: History::default(), ..request.clone() },
-            sent.head.as_ref().map_or(0, |head| head.1),
-        );
+        let bare = Request { history: History::default(), ..request.clone() };
+        let old_start = sent.head.as_ref().map_or(0, |head| head.1);
         let (mut body, start) = if sent.head.as_ref().is_some_and(|(last, _)| *last == bare) {
             // This copies only if the last request is still being sent.
             let mut body = Vec::from(std::mem::take(&mut sent.body));
@@ -115,7 +114,9 @@ impl Target {
             (body, start)
         };
         // The last comma gave way to the closing bracket.
-        body.last_mut().filter(|last| **last == b']').into_iter().for_each(|last| *last = b',');
+        if let Some(last @ b']') = body.last_mut() {
+            *last = b',';
+        }
 
         sent.ends.truncate(kept);
         sent.later.truncate(kept.saturating_sub(1));
@@ -128,7 +129,8 @@ impl Target {
         }
         close_list(&mut body);
         body.push(b'}');
-        (sent.body, sent.head) = (body.into(), Some((bare, start)));
+        sent.body = body.into();
+        sent.head = Some((bare, start));
         Ok(sent.body.clone())
     }
 

@@ -183,7 +183,9 @@ impl Drop for PostgresLease {
             && self.token != 0
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            let (shared, id, token) = (self.shared.clone(), self.id, self.token);
+            let shared = self.shared.clone();
+            let id = self.id;
+            let token = self.token;
             runtime.spawn(async move { give_up(&shared, id, token).await });
         }
     }

@@ -167,7 +167,8 @@ impl Store for PostgresStore {
         let keys = found
             .iter()
             .map(|row| Ok(SessionKey::new(column::<&str>(row, 0)?, column::<&str>(row, 1)?)));
-        let (keys, held) = (keys.collect::<Result<Vec<_>>>()?, self.shared.held.lock());
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let held = self.shared.held.lock();
         Ok(keys.into_iter().filter(|key| !held.contains(key)).take(limit).collect())
     }
 }

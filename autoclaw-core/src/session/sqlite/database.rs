@@ -65,7 +65,9 @@ impl Database {
         trust::note(path, Use::Store);
         // Two names for one file have to find the same holders.
         let path = path.canonicalize().map_err(storage)?;
-        trust::store_files(&path).iter().for_each(|file| trust::note(file, Use::Store));
+        for file in trust::store_files(&path).iter() {
+            trust::note(file, Use::Store);
+        }
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(32);

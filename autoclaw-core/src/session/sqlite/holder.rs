@@ -28,7 +28,8 @@ impl Holder {
     pub(super) fn new(database: &Path) -> io::Result<Self> {
         let mut folder = database.as_os_str().to_owned();
         folder.push("-holders");
-        let (folder, name) = (PathBuf::from(folder), SessionId::random().to_string());
+        let folder = PathBuf::from(folder);
+        let name = SessionId::random().to_string();
         private_folder(&folder)?;
         for file in fs::read_dir(&folder)?
             .flatten()

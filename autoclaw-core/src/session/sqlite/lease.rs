@@ -62,7 +62,9 @@ impl SqliteLease {
         &self,
         work: impl FnOnce(&Transaction<'_>, i64, i64) -> Result<(), Fault> + Send + 'static,
     ) -> Result<()> {
-        let (key, id, token) = (self.key.clone(), self.id, self.token);
+        let key = self.key.clone();
+        let id = self.id;
+        let token = self.token;
         self.database
             .run(Immediate, move |sql, _| {
                 let mut ours = sql.prepare_cached(
@@ -142,7 +144,8 @@ impl Lease for SqliteLease {
     }
 
     async fn release(&self) -> Result<()> {
-        let (id, token) = (self.id, self.token);
+        let id = self.id;
+        let token = self.token;
         self.database.run(Immediate, move |sql, _| give_up(sql, id, token)).await?;
         self.database.holder.tokens.lock().remove(&token);
         Ok(())
@@ -153,7 +156,8 @@ impl Drop for SqliteLease {
     fn drop(&mut self) {
         // This store knows at once. Other processes know once the row has been written.
         if self.database.holder.tokens.lock().remove(&self.token) {
-            let (id, token) = (self.id, self.token);
+            let id = self.id;
+            let token = self.token;
             self.database.run_detached(Immediate, move |sql, _| give_up(sql, id, token));
         }
     }

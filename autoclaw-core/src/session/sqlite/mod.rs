@@ -113,7 +113,8 @@ impl Store for SqliteStore {
         after: Option<&SessionId>,
         limit: usize,
     ) -> Result<Vec<SessionId>> {
-        let (tenant, after) = (tenant.clone(), after.map(ToString::to_string).unwrap_or_default());
+        let tenant = tenant.clone();
+        let after = after.map(ToString::to_string).unwrap_or_default();
         self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
@@ -152,7 +153,8 @@ impl Store for SqliteStore {
 #[async_trait]
 impl TenantStore for SqliteStore {
     async fn value(&self, tenant: &Tenant, key: &str) -> Result<Option<String>> {
-        let (tenant, key) = (tenant.clone(), key.to_owned());
+        let tenant = tenant.clone();
+        let key = key.to_owned();
         self.database
             .run(Deferred, move |sql, _| {
                 let mut query = sql.prepare_cached(
@@ -184,8 +186,10 @@ impl TenantStore for SqliteStore {
         old: Option<&str>,
         new: Option<&str>,
     ) -> Result<bool> {
-        let (tenant, key, old, new) =
-            (tenant.clone(), key.to_owned(), old.map(String::from), new.map(String::from));
+        let tenant = tenant.clone();
+        let key = key.to_owned();
+        let old = old.map(String::from);
+        let new = new.map(String::from);
         self.database
             .run(Immediate, move |sql, _| {
                 let place = [tenant.as_str(), &key];
@@ -208,7 +212,8 @@ impl TenantStore for SqliteStore {
     }
 
     async fn count(&self, tenant: &Tenant, counter: &str, period: u64, amount: u64) -> Result<u64> {
-        let (tenant, counter) = (tenant.clone(), counter.to_owned());
+        let tenant = tenant.clone();
+        let counter = counter.to_owned();
         self.database
             .run(Immediate, move |sql, _| {
                 let mut query = sql.prepare_cached(

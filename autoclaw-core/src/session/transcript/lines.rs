@@ -66,7 +66,7 @@ pub(super) fn read(mut source: impl BufRead) -> Result<Transcript> {
         bytes.clear();
         match source.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes)? as u64 {
             0 => break,
-            ..=MAX_LINE_BYTES => {}
+            1..=MAX_LINE_BYTES => {}
             _ => return Err(damaged(number, "a line can have at most 512 MiB")),
         }
         let text = str::from_utf8(&bytes).map_err(|_| damaged(number, "it is not UTF-8 text"))?;

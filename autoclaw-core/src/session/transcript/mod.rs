@@ -43,7 +43,8 @@ pub struct Header {
 impl Transcript {
     /// The transcript of a session's `events`.
     pub(super) fn new<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
-        let (mut kept, mut route) = (Vec::new(), None);
+        let mut kept = Vec::new();
+        let mut route = None;
         for event in events {
             let mut event = event.clone();
             match &mut event {

@@ -64,7 +64,7 @@ impl TokenMeter<'_> {
         self.scaled(self.view.window.prompt_size)
     }
 
-    /// Whole messages.
+    /// The tokens of whole messages, such as a part of the history.
     pub fn entries(&self, entries: &[Entry]) -> u64 {
         self.scaled(entries.iter().map(Entry::size).sum())
     }
@@ -74,7 +74,7 @@ impl TokenMeter<'_> {
         self.scaled(ContentSize::of_part(part))
     }
 
-    /// Plain text.
+    /// The tokens of a text alone, without the markers of a message.
     pub fn text(&self, text: &str) -> u64 {
         self.scaled(ContentSize::of_text(text))
     }

@@ -321,7 +321,9 @@ impl View {
                 }
             }),
             Event::ApprovalAsked(approval) => self.update_call(approval.call, |call| {
-                (call.approval, call.verdict, call.asked_at) = (Some(approval.clone()), None, at);
+                call.approval = Some(approval.clone());
+                call.verdict = None;
+                call.asked_at = at;
             }),
             Event::ApprovalAnswered { call, verdict } => {
                 self.update_call(*call, |call| call.verdict = Some(verdict.clone()));

@@ -64,8 +64,9 @@ struct Slot {
 
 impl Pending {
     pub(super) fn new(handle: Handle, response: &Response, taken: &BTreeSet<String>) -> Self {
-        let (mut parts, mut slots, mut fresh) =
-            (response.parts.clone(), Vec::new(), BTreeSet::new());
+        let mut parts = response.parts.clone();
+        let mut slots = Vec::new();
+        let mut fresh = BTreeSet::new();
         for (index, part) in parts.iter_mut().enumerate() {
             let Part::Call(call) = part else { continue };
             let handle = Numbering::of_call(handle, slots.len());

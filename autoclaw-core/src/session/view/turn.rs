@@ -90,7 +90,9 @@ impl TurnView {
             }
             Event::User(input) => {
                 self.requests.push((handle, input.text().into()));
-                (self.ending, self.concluding, self.answer_only) = (None, None, false);
+                self.ending = None;
+                self.concluding = None;
+                self.answer_only = false;
             }
             Event::Note(note) => {
                 *self.notes.entry(note.kind.clone()).or_default() += 1;
@@ -98,7 +100,8 @@ impl TurnView {
                 self.ending = None;
             }
             Event::Concluding { by, outcome } => {
-                (self.concluding, self.answer_only) = (Some((by.clone(), *outcome)), true);
+                self.concluding = Some((by.clone(), *outcome));
+                self.answer_only = true;
             }
             Event::Reply(response) => {
                 self.steps += 1;

@@ -87,7 +87,8 @@ impl Window {
             all.clone()
         };
         self.system_size = ContentSize::of_text(&prompt.system);
-        (self.prompt_size, self.prompt) = (ContentSize::of_prompt(&prompt), prompt);
+        self.prompt_size = ContentSize::of_prompt(&prompt);
+        self.prompt = prompt;
         self.remeasure(0);
     }
 
@@ -102,7 +103,8 @@ impl Window {
         let mut intact = edits.keys().next().copied().unwrap_or(usize::MAX);
         let history = self.history.edit();
         for (index, edits) in edits {
-            let (handle, mut message) = (history[index].handle(), history[index].message().clone());
+            let handle = history[index].handle();
+            let mut message = history[index].message().clone();
             for edit in edits {
                 apply(edit, handle, &mut message, &mut self.left_out);
             }

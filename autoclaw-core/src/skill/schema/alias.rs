@@ -43,7 +43,8 @@ impl<'a> Prober<'a> {
         if self.probes > MAX_PROBES {
             return None;
         }
-        let (mut probe, mut path) = (leaf, path);
+        let mut probe = leaf;
+        let mut path = path;
         loop {
             if let (Value::Object(probe), Some(real)) = (&mut probe, self.document.pointer(path)) {
                 for (tag, value) in self.tags.iter().filter_map(|tag| Some((tag, real.get(tag)?))) {

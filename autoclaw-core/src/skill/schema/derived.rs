@@ -11,10 +11,11 @@ use crate::{
 /// The schema of `T`, and whether `T` is a unit struct.
 pub(super) fn generate<T: JsonSchema>() -> Result<(Value, bool)> {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
     });
-    let (mut root, mut shadowed) =
-        (settings.into_generator().into_root_schema_for::<T>().to_value(), None);
+    let mut root = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut shadowed = None;
     schema::visit(&mut root, &mut |object| {
         shadowed = shadowed.take().or_else(|| shadowed_field(object))
     });

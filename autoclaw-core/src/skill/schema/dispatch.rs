@@ -9,7 +9,8 @@ use crate::message::schema::{self, Object};
 
 /// `source`, or if it has references, an equivalent whose tagged unions are `if` and `then`.
 pub(super) fn by_tag(source: &Value) -> Value {
-    let (mut rewritten, mut references) = (source.clone(), Vec::new());
+    let mut rewritten = source.clone();
+    let mut references = Vec::new();
     schema::visit(&mut rewritten, &mut |object| {
         references.extend(object.get("$ref").map(Value::to_string))
     });

@@ -130,7 +130,8 @@ fn closest(
         let option = owner.and_then(Value::as_object).and_then(expectation);
         expected.extend(option.filter(|option| !expected.contains(option)));
     }
-    let (expected, got) = (expected.join(" or "), deepest.instance().to_string());
+    let expected = expected.join(" or ");
+    let got = deepest.instance().to_string();
     let what =
         format!("expected {}, got {}", text::excerpt(&expected, 600), text::excerpt(&got, 80));
     vec![(deepest.instance_path().as_str().to_owned(), what)]

@@ -15,7 +15,8 @@ use crate::message::{
 const MAX_LISTED_REPAIRS: usize = 50;
 
 pub(super) fn mend(schema: &Schema, mut value: Value, repairs: Vec<String>) -> Checked {
-    let (root, valid) = (schema.source(), schema.0.validator.is_valid(&value));
+    let root = schema.source();
+    let valid = schema.0.validator.is_valid(&value);
     let mut mender = Mender { root, valid, repairs, prober: None };
     mender.value(&[root], &mut value, "");
     if !valid && schema.0.parser.is_some() && !schema.0.validator.is_valid(&value) {

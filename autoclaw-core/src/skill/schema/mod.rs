@@ -109,8 +109,8 @@ impl Schema {
         let invalid =
             |why: &dyn fmt::Display| Error::config(format!("the schema is invalid: {why}"));
         let source = json::sorted(source).map_err(|error| invalid(&error.message()))?;
-        let (checked, has_references) =
-            (dispatch::by_tag(&source), source.to_string().contains("\"$ref\":"));
+        let checked = dispatch::by_tag(&source);
+        let has_references = source.to_string().contains("\"$ref\":");
         let validator =
             jsonschema::options().offline().should_validate_formats(true).build(&checked).map_err(
                 |error| invalid(&format_args!("at `{}`: {error}", error.instance_path())),
@@ -193,7 +193,8 @@ impl Schema {
 
     fn check_with(&self, value: Value, repairs: Vec<String>) -> Result<Checked> {
         let mended = mend::mend(self, self.bounded(value)?, repairs);
-        let (value, repairs) = (self.bounded(mended.value)?, mended.repairs);
+        let value = self.bounded(mended.value)?;
+        let repairs = mended.repairs;
         if !self.0.validator.is_valid(&value) {
             return Err(faults::report(self.0.validator.iter_errors(&value), &self.0.checked));
         }

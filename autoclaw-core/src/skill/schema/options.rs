@@ -10,7 +10,8 @@ const MAX_ALTERNATIVES: usize = 1024;
 
 /// The plain schemas that `schemas` offer between them. `None` if any value would do.
 pub(super) fn alternatives<'a>(root: &'a Value, schemas: &[&'a Value]) -> Option<Vec<&'a Object>> {
-    let (mut open, mut found) = (schemas.to_vec(), Vec::<&Object>::new());
+    let mut open = schemas.to_vec();
+    let mut found = Vec::<&Object>::new();
     for _ in 0..MAX_ALTERNATIVES {
         let object = match open.pop() {
             None => return Some(found),

@@ -54,11 +54,15 @@ pub(super) fn parse(text: &str, trust: Trust, repairs: &mut Vec<String>) -> Resu
 fn closed(text: &str) -> Option<String> {
     // Whatever follows the last value is a jumble of closers and stray quotes, and is rewritten.
     let jumble = text.trim_end_matches(['}', ']', '"', ' ', '\n', '\r', '\t']).len();
-    let (mut closers, mut in_string, mut escaped) = (Vec::new(), false, false);
-    let (mut end, mut last) = (text.len(), ' ');
+    let mut closers = Vec::new();
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut end = text.len();
+    let mut last = ' ';
     for (at, c) in text.char_indices() {
         if in_string {
-            (in_string, escaped) = (escaped || c != '"', !escaped && c == '\\');
+            in_string = escaped || c != '"';
+            escaped = !escaped && c == '\\';
             continue;
         }
         let starts_value = c == '"' && matches!(last, ':' | ',' | '[' | '{');

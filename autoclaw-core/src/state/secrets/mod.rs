@@ -23,7 +23,8 @@ pub struct Secrets {
 impl Secrets {
     /// Adds or replaces a secret. A value that is replaced is still scrubbed.
     pub fn insert(&mut self, name: impl Into<String>, value: impl Into<SecretString>) {
-        let (name, value) = (name.into(), value.into());
+        let name = name.into();
+        let value = value.into();
         let plain = value.expose_secret().trim();
         if plain.len() >= MIN_SCRUBBED_BYTES {
             Spelling::all(&name, plain).for_each(|spelling| self.add(Arc::new(spelling)));
@@ -84,7 +85,9 @@ impl Secrets {
 
     /// Scrubs whatever `other` scrubs, without making its values available.
     pub(crate) fn also_scrub(&mut self, other: &Self) {
-        other.spellings.iter().for_each(|spelling| self.add(spelling.clone()));
+        for spelling in other.spellings.iter() {
+            self.add(spelling.clone());
+        }
     }
 
     /// What this scrubs and `other` does not.
@@ -145,7 +148,9 @@ impl Secrets {
         }
         let is_cut = spelling::has_cut(bytes);
         let mut found = Vec::new();
-        self.spellings.iter().for_each(|spelling| spelling.find(bytes, is_cut, &mut found));
+        for spelling in self.spellings.iter() {
+            spelling.find(bytes, is_cut, &mut found);
+        }
         // One secret may contain another, as a database URL contains its password.
         found.sort_by_key(|one| (one.at.start, std::cmp::Reverse(one.at.end)));
         let mut covered = 0;

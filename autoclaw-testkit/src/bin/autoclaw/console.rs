@@ -54,11 +54,10 @@ impl Console {
     pub(crate) fn json_line(self, json: &str) {
         let mut line = String::with_capacity(json.len() + 1);
         for c in json.chars() {
-            match is_invisible(c) {
-                true => line.extend(
-                    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")),
-                ),
-                false => line.push(c),
+            if is_invisible(c) {
+                line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")))
+            } else {
+                line.push(c)
             }
         }
         write_result(&(line + "\n"));
@@ -87,7 +86,9 @@ impl Console {
             Err(Failure::Usage(error)) => (Some(error), 2),
             Err(Failure::Status(status)) => (None, status),
         };
-        error.iter().for_each(|error| self.error(error));
+        if let Some(error) = &error {
+            self.error(error);
+        }
         match LOST_OUTPUT.get() {
             None => status.into(),
             Some(error) => {

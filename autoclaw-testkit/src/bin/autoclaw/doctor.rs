@@ -16,7 +16,8 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
-        let (mut checks, loader) = (Vec::new(), self.skills.loader());
+        let mut checks = Vec::new();
+        let loader = self.skills.loader();
         if self.model.model.is_some() || loader.is_none() {
             checks = doctor::examine(&self.model.model()?).await;
         }

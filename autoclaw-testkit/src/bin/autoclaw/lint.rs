@@ -78,7 +78,8 @@ impl Lint {
     }
 
     async fn check(&self, linter: &Linter, mcp: &Mcp) -> Result<Report, Error> {
-        let (mut folders, mut workflows) = (Vec::new(), Vec::new());
+        let mut folders = Vec::new();
+        let mut workflows = Vec::new();
         for path in &self.paths {
             let found = find_workflows(path)?;
             // A path that holds nothing at all is reported by the linter.

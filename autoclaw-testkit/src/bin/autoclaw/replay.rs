@@ -46,7 +46,8 @@ pub(crate) struct Replay {
 impl Replay {
     pub(crate) async fn execute(self, console: Console) -> Result<(), Failure> {
         let (skills, _) = self.tools.skills(Loader::skip_requirements, console).await?;
-        let (mut passed, mut failures) = (0, Vec::new());
+        let mut passed = 0;
+        let mut failures = Vec::new();
         for given in &self.files {
             for file in golden(given).files().await? {
                 match self.replay(&file, &skills).await {

@@ -111,7 +111,8 @@ impl Run {
             console.progress(&format!("session {}", session.id()));
         }
         let Some(turn) = turn else {
-            let (mcp, files) = (supplies.mcp.clone(), self.setup.tools.mcp.clone());
+            let mcp = supplies.mcp.clone();
+            let files = self.setup.tools.mcp.clone();
             let reload = move |_, _| reload(mcp.clone(), files.clone());
             let chat =
                 Chat::new(session.clone()).command("reload", "Read the --mcp files again", reload);

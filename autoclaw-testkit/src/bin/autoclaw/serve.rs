@@ -63,7 +63,8 @@ impl Mcp {
         if skills.iter().len() == 0 {
             return Err(setup::usage("there is nothing to serve: give --skills or --workspace"));
         }
-        let (store, tenant) = (self.setup.store.open().await?, self.setup.store.tenant.as_str());
+        let store = self.setup.store.open().await?;
+        let tenant = self.setup.store.tenant.as_str();
         let mut server = Server::new(skills)
             .permissions(self.setup.permissions.unwrap_or_default())
             .store(store.clone(), tenant);

@@ -63,7 +63,8 @@ impl Sessions {
         let made = |id: SessionId| console.result(&json!({"session": id}), id.as_str());
         match self.action {
             Action::List { after, limit } => {
-                let (after, limit) = (after.map(Into::into), limit.unwrap_or(usize::MAX));
+                let after = after.map(Into::into);
+                let limit = limit.unwrap_or(usize::MAX);
                 list(&archive, archive.list(after.as_ref(), limit).await?, console).await;
             }
             Action::Export { id, file } => {
@@ -109,7 +110,8 @@ async fn export(transcript: Transcript, file: Option<PathBuf>, console: Console)
 }
 
 async fn list(archive: &Archive, ids: Vec<SessionId>, console: Console) {
-    let (mut rows, mut text) = (Vec::new(), String::new());
+    let mut rows = Vec::new();
+    let mut text = String::new();
     for id in ids {
         let view = archive.view(&id).await;
         let (state, about) = match &view {

@@ -97,7 +97,8 @@ pub(crate) async fn check_open_calls(
     session: &Session,
     supplies: &Supplies,
 ) -> Result<(), Failure> {
-    let (view, tools) = (session.view().await?, supplies.mcp.skills().await);
+    let view = session.view().await?;
+    let tools = supplies.mcp.skills().await;
     let was_offered = |name: &&String| view.prompt().tools.iter().any(|tool| tool.name == **name);
     let is_gone = |name: &&String| {
         !session.agent().skills().contains(name)

@@ -71,7 +71,8 @@ impl ToolFlags {
             Backend::Landlock => Arc::new(Landlock),
             Backend::Unconfined => Arc::new(Unconfined),
         };
-        let (mut skills, mut confinement) = (Skills::new(), Confinement::default());
+        let mut skills = Skills::new();
+        let mut confinement = Confinement::default();
         if let Some(workspace) = self.workspace()? {
             confinement = self.readable.iter().fold((&workspace).into(), Confinement::readable);
             let code = CodeRunner::new(&workspace).sandbox(sandbox.clone());
@@ -118,7 +119,9 @@ impl ToolFlags {
 
     pub(crate) async fn connect(&self, console: Console) -> Result<Mcp> {
         let mcp = Mcp::connect(mcp_config(&self.mcp).await?).await;
-        mcp.problems().iter().for_each(|problem| console.progress(&problem.to_string()));
+        for problem in mcp.problems().iter() {
+            console.progress(&problem.to_string());
+        }
         Ok(mcp)
     }
 }

@@ -89,7 +89,8 @@ impl RunWorkflow {
         }
         for failure in &failures {
             let item = failure.item.clone().map(|item| format!(" for the item {}", scrubbed(item)));
-            let (step, error) = (&failure.step, &failure.error);
+            let step = &failure.step;
+            let error = &failure.error;
             console.progress(&format!(
                 "Step `{step}` failed{}, and the run went on. {error}",
                 item.unwrap_or_default()

@@ -92,7 +92,8 @@ fn text(entry: &Entry) -> String {
 }
 
 fn tail_start(view: &View) -> usize {
-    let (mut start, mut size) = (view.seen(), 0);
+    let mut start = view.seen();
+    let mut size = 0;
     for (index, entry) in view.history().iter().enumerate().rev() {
         size += SimulatedServer::tokens(&text(entry));
         if size <= TAIL && matches!(entry.message(), Message::Assistant(_)) {

@@ -30,7 +30,8 @@ fn text(tokens: u64, seed: u64) -> String {
 
 /// Calls of 60 to 300 tokens, for results that are log-normal with mu 6.6 and sigma 1.2.
 fn model(seed: u64) -> impl FnMut(&Value) -> Response {
-    let (mut random, mut steps) = (fastrand::Rng::with_seed(seed), 0..STEPS);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut steps = 0..STEPS;
     move |body| {
         if is_summary(body) {
             return Scripted::text_reply(text(SUMMARY, body["messages"].to_string().len() as u64));
@@ -41,7 +42,8 @@ fn model(seed: u64) -> impl FnMut(&Value) -> Response {
         let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt()
             * (std::f64::consts::TAU * random.f64()).cos();
         let result = (6.6 + 1.2 * normal).exp().clamp(1.0, 12_000.0) as u64;
-        let (call, seed) = (random.u64(60..=300), random.u32(..));
+        let call = random.u64(60..=300);
+        let seed = random.u32(..);
         // The JSON around a call takes about 48 of its tokens.
         Scripted::calls_reply([(
             "work",
@@ -107,18 +109,17 @@ async fn main() -> Result<()> {
         ("Cut results over 2,048 tokens, then summarize what is left", Some(Baseline::CutFirst)),
         ("AutoClaw", None),
     ] {
-        let (mut computed, mut summaries) = (Vec::new(), 0.0);
+        let mut computed = Vec::new();
+        let mut summaries = 0.0;
         for seed in 0..SEEDS {
             let figures = run(baseline, seed).await?;
             computed.push(figures.0);
             summaries += figures.1 / SEEDS as f64;
         }
         computed.sort_by(f64::total_cmp);
-        let (mean, least, most) = (
-            computed.iter().sum::<f64>() / SEEDS as f64,
-            computed[0],
-            computed[computed.len() - 1],
-        );
+        let mean = computed.iter().sum::<f64>() / SEEDS as f64;
+        let least = computed[0];
+        let most = computed[computed.len() - 1];
         println!("| {name} | {mean:.2} | {least:.2} to {most:.2} | {summaries:.1} |");
     }
     Ok(())

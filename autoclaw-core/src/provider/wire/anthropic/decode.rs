@@ -143,7 +143,8 @@ impl Reply {
             (None, None) => {}
         }
         if stop_reason.is_some() {
-            (self.finish, self.progress) = (stop_reason, self.progress.max(Progress::Finished));
+            self.finish = stop_reason;
+            self.progress = self.progress.max(Progress::Finished);
         }
         // The counts are running totals, and a later report may leave some out.
         if let Some(new) = frame.usage {

@@ -97,7 +97,8 @@ impl Wire for Anthropic {
     /// ended. The server looks back only 20 blocks from a mark, so after a step with many calls it
     /// would not find the last entry from the end alone.
     fn encode(&self, request: &Request) -> Result<Bytes> {
-        let (target, history) = (&self.target, &request.history);
+        let target = &self.target;
+        let history = &request.history;
         let head = || {
             let head = self.prompts.get(&request.prompt, |prompt| encode::head(target, prompt));
             let [system, tools] = head.as_ref().as_ref().map_err(Clone::clone)?;

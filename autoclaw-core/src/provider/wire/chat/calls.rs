@@ -51,7 +51,8 @@ impl Calls {
     ) -> Result<()> {
         let Fragment { index, id, function, extra_content } = fragment;
         let Function { name, arguments } = function.unwrap_or_default();
-        let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
+        let id = id.unwrap_or_default();
+        let name = name.unwrap_or_default();
         let arguments: Cow<'_, str> = match arguments.map(RawValue::get) {
             Some(string) if string.starts_with('"') => parse::<String>(string)?.into(),
             object => object.unwrap_or_default().into(),

@@ -171,8 +171,8 @@ impl Reply {
                 (None, _) => {}
             }
             if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
-                (self.finish, self.progress) =
-                    (Some(reason), self.progress.max(Progress::Finished));
+                self.finish = Some(reason);
+                self.progress = self.progress.max(Progress::Finished);
             }
             self.count(choice.usage);
         }

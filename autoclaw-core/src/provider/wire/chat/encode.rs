@@ -85,7 +85,8 @@ fn content_part(target: &Target, block: &Block) -> Option<Value> {
 fn assistant(target: &Target, parts: &[Part]) -> Value {
     let text: String = parts.iter().filter_map(Part::as_words).collect();
     let mut message = json!({"role": "assistant", "content": text});
-    let (mut calls, mut extra) = (Vec::new(), None);
+    let mut calls = Vec::new();
+    let mut extra = None;
     for part in parts {
         match part {
             Part::Call(call) => calls.push(present(json!({

@@ -39,7 +39,8 @@ impl Chat {
     }
 
     fn settings(&self, request: &Request) -> Result<Value> {
-        let (Target { name, quirks, stream, .. }, sampling) = (&self.target, &request.sampling);
+        let Target { name, quirks, stream, .. } = &self.target;
+        let sampling = &request.sampling;
         self.target.refuse(
             matches!(sampling.thinking, Some(Thinking::Budget(_))),
             "a thinking budget; give an effort",
@@ -84,8 +85,8 @@ impl Chat {
 
     fn response_format(&self, request: &Request, format: &Value, openai: bool) -> Option<Value> {
         let Target { quirks, is_vendors_own, .. } = &self.target;
-        let (hosted, is_object) =
-            (quirks.server.is_none() && (openai || *is_vendors_own), format["type"] == "object");
+        let hosted = quirks.server.is_none() && (openai || *is_vendors_own);
+        let is_object = format["type"] == "object";
         if hosted && !openai && !request.prompt.tools.is_empty() {
             // Groq and Mistral reject a format beside tools.
             return None;
@@ -116,7 +117,8 @@ impl Wire for Chat {
     }
 
     fn encode(&self, request: &Request) -> Result<Bytes> {
-        let (target, history) = (&self.target, &request.history);
+        let target = &self.target;
+        let history = &request.history;
         let head = || {
             let head = self.prompts.get(&request.prompt, |prompt| encode::head(target, prompt));
             let [system, tools] = head.as_ref().as_ref().map_err(Clone::clone)?;

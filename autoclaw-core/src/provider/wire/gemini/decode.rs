@@ -105,7 +105,8 @@ impl Reply {
         let is_reply =
             candidates.is_some() || prompt_feedback.is_some() || usage_metadata.is_some();
         if let Some(reason) = prompt_feedback.and_then(|feedback| feedback.block_reason) {
-            (self.finish, self.blocked) = (Some(reason), true);
+            self.finish = Some(reason);
+            self.blocked = true;
         }
         for candidate in
             candidates.into_iter().flatten().filter(|candidate| candidate.index.unwrap_or(0) == 0)
@@ -153,7 +154,8 @@ impl Reply {
         Piece { text, thought, thought_signature, function_call }: Piece<'_>,
         sink: &mut Sink<'_>,
     ) {
-        let (text, is_thought) = (text.unwrap_or_default(), thought == Some(true));
+        let text = text.unwrap_or_default();
+        let is_thought = thought == Some(true);
         let seal = thought_signature
             .map(|data| Seal::new(&self.model, if is_thought { "thought" } else { "next" }, data));
         let joins = !std::mem::replace(&mut self.sealed, seal.is_some()) && seal.is_none();
@@ -230,8 +232,8 @@ impl Decoder for Reply {
             _ => Finish::Complete,
         };
         // A count of zero is left out, so no figure means a miss.
-        let (raw_finish, counts_cache) =
-            (Some(reason).filter(|reason| !reason.is_empty()), self.usage.input > 0);
+        let raw_finish = Some(reason).filter(|reason| !reason.is_empty());
+        let counts_cache = self.usage.input > 0;
         let parts = self.parts.into_iter().chain(self.grounding).collect();
         Ok(Response { parts, finish, raw_finish, usage: self.usage, counts_cache, id: self.id })
     }

@@ -62,7 +62,9 @@ fn user_part(block: &Block) -> Option<Value> {
 
 /// A signature is logged just before the part that it came on, and goes back on that part.
 fn model_parts(target: &Target, parts: &[Part]) -> Vec<Value> {
-    let (mut encoded, mut signature, mut first_call) = (Vec::new(), None, true);
+    let mut encoded = Vec::new();
+    let mut signature = None;
+    let mut first_call = true;
     for part in parts {
         match part {
             Part::Reasoning(thought) => {

@@ -29,7 +29,8 @@ impl Gemini {
 }
 
 fn settings(model: &str, request: &Request) -> Value {
-    let (sampling, system) = (&request.sampling, &request.prompt.system);
+    let sampling = &request.sampling;
+    let system = &request.prompt.system;
     let level = sampling
         .thinking
         .map(|level| if model.contains("gemini-2") { level.as_budget() } else { level });
@@ -84,7 +85,8 @@ impl Wire for Gemini {
     }
 
     fn encode(&self, request: &Request) -> Result<Bytes> {
-        let (target, history) = (&self.target, &request.history);
+        let target = &self.target;
+        let history = &request.history;
         let head = || {
             let tools = self.tools.get(&request.prompt, |prompt| encode::tools(target, prompt));
             let tools = tools.as_ref().as_ref().map_err(Clone::clone)?;

@@ -96,8 +96,9 @@ impl Decoder for Reply {
         if line.done == Some(true) {
             let [input, output] =
                 [line.prompt_eval_count, line.eval_count].map(Option::unwrap_or_default);
-            (self.finish, self.usage, self.progress) =
-                (line.done_reason, Usage::new(input, output), Progress::Closed);
+            self.finish = line.done_reason;
+            self.usage = Usage::new(input, output);
+            self.progress = Progress::Closed;
         }
         Ok(())
     }

@@ -114,7 +114,8 @@ impl Wire for Ollama {
     }
 
     fn encode(&self, request: &Request) -> Result<Bytes> {
-        let (target, history) = (&self.target, &request.history);
+        let target = &self.target;
+        let history = &request.history;
         let head = || {
             let head =
                 self.prompts.get(&request.prompt, |prompt| super::chat::head(&self.target, prompt));

@@ -143,8 +143,8 @@ impl Building {
         };
         match item.kind.as_str() {
             "function_call" => {
-                let (id, name) =
-                    (item.call_id.or(item.id).unwrap_or_default(), item.name.unwrap_or_default());
+                let id = item.call_id.or(item.id).unwrap_or_default();
+                let name = item.name.unwrap_or_default();
                 id_part
                     .into_iter()
                     .chain([Part::Call(ToolCall { id, name, arguments: text })])
@@ -309,8 +309,9 @@ impl Decoder for Reply {
                 let item = Item::read(item)?;
                 let (_, building) =
                     self.slot(output_index, item.id.as_ref().or(item.call_id.as_ref()), &item.kind);
-                (building.item.call_id, building.item.name, building.item.phase) =
-                    (item.call_id, item.name, item.phase);
+                building.item.call_id = item.call_id;
+                building.item.name = item.name;
+                building.item.phase = item.phase;
                 return Ok(());
             }
             ("output_item.done", Some(item), _) => {

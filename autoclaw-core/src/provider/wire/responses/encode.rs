@@ -34,8 +34,10 @@ fn content(content: &Content) -> Value {
 }
 
 fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
-    let (mut items, mut calls, mut reasoning, mut phase) =
-        (Vec::new(), Vec::new(), Vec::new(), None);
+    let mut items = Vec::new();
+    let mut calls = Vec::new();
+    let mut reasoning = Vec::new();
+    let mut phase = None;
     let mut id = None;
     for part in parts {
         match part {

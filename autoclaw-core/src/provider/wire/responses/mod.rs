@@ -25,7 +25,8 @@ impl Responses {
     }
 
     fn settings(&self, request: &Request) -> Result<Value> {
-        let (target, sampling) = (&self.target, &request.sampling);
+        let target = &self.target;
+        let sampling = &request.sampling;
         target.refuse(sampling.seed.is_some(), "a seed")?;
         target.refuse(!sampling.stop.is_empty(), "stop texts")?;
         target.refuse(
@@ -38,8 +39,8 @@ impl Responses {
         });
         let format = request.format().and_then(|format| {
             let strict = dialect::strict(format, true).filter(|_| target.is_vendors_own);
-            let (is_strict, schema) =
-                (strict.is_some(), strict.unwrap_or_else(|| dialect::portable(format)));
+            let is_strict = strict.is_some();
+            let schema = strict.unwrap_or_else(|| dialect::portable(format));
             let format = json!({
                 "type": "json_schema",
                 "name": "answer",
@@ -74,7 +75,8 @@ impl Wire for Responses {
     }
 
     fn encode(&self, request: &Request) -> Result<Bytes> {
-        let (target, history) = (&self.target, &request.history);
+        let target = &self.target;
+        let history = &request.history;
         // Strict is the default here, and it would make every optional field required.
         let tool = |tool: &ToolSpec| {
             let ToolSpec { name, description, .. } = tool;
