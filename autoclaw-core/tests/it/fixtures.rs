@@ -204,3 +204,30 @@ pub(crate) fn prose(seed: u64, words: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..words).map(|_| WORDS[random.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
 }
+
+/// A PDF of blank pages, with `padding` bytes of comment to make it large.
+#[cfg(feature = "pdf")]
+pub(crate) fn pdf(name: &str, pages: usize, padding: usize) -> autoclaw_core::message::Document {
+    let kids: String = (0..pages).map(|page| format!("{} 0 R ", page + 3)).collect();
+    let mut objects = vec![
+        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
+        format!("<< /Type /Pages /Kids [{kids}] /Count {pages} >>"),
+    ];
+    objects.resize(pages + 2, "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 9 9] >>".into());
+    let mut file = format!("%PDF-1.4\n%{name}{}\n", "x".repeat(padding));
+    let mut table = format!("xref\n0 {}\n0000000000 65535 f \n", objects.len() + 1);
+    for (number, object) in (1..).zip(&objects) {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    let size = objects.len() + 1;
+    let end =
+        format!("trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", file.len());
+    autoclaw_core::message::Document::new(name, file + &table + &end).unwrap()
+}
+
+/// The attachments of `request`, in order.
+pub(crate) fn attachments(request: &Request) -> Vec<&autoclaw_core::message::Block> {
+    let contents = request.history.iter().flat_map(|entry| entry.contents());
+    contents.flat_map(|(_, content)| content.attachments()).collect()
+}

@@ -34,3 +34,16 @@ fn no_module_uses_one_on_a_higher_floor() {
         }
     }
 }
+
+#[test]
+fn every_function_that_the_architecture_page_follows_is_where_it_says() {
+    let places = Regex::new(r"(?m)^\| `([\w/]+\.rs)`, `(\w+)` \|").unwrap();
+    let mut count = 0;
+    for place in places.captures_iter(include_str!("../../docs/architecture.md")) {
+        let (_, [file, function]) = place.extract();
+        let source = fs::read_to_string(format!("src/{file}")).unwrap();
+        assert!(source.contains(&format!("fn {function}(")), "{file} has no `{function}`");
+        count += 1;
+    }
+    assert!(count > 10);
+}

@@ -17,16 +17,23 @@ mod crashes;
 mod databases;
 mod defaults;
 mod derive;
+#[cfg(feature = "pdf")]
+mod documents;
 mod errors;
 mod fixtures;
 mod floors;
 #[cfg(feature = "local")]
 mod folders;
+mod folds;
+#[cfg(all(feature = "postgres", feature = "sqlite", feature = "workflow"))]
+mod formats;
 mod goals;
 mod hooks;
+mod hosted;
 #[cfg(all(feature = "local", feature = "sqlite", target_os = "linux"))]
 mod hostile;
 mod human;
+mod interruptions;
 mod jobs;
 mod log;
 #[cfg(feature = "mcp")]
@@ -35,6 +42,8 @@ mod mcp_client;
 mod mcp_official;
 #[cfg(feature = "mcp")]
 mod mcp_server;
+mod origins;
+mod patches;
 mod permissions;
 mod plans;
 #[cfg(feature = "local")]
@@ -42,6 +51,8 @@ mod process;
 mod properties;
 mod protocols;
 mod providers;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod reaching;
 mod recall;
 mod recordings;
 mod rejections;
@@ -52,12 +63,15 @@ mod routing;
 mod sandboxes;
 mod scrubbing;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod sizes;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod stores;
 mod telemetry;
 mod tenants;
 mod transport;
 mod turns;
 mod unfinished;
+mod updates;
 mod values;
 #[cfg(feature = "local")]
 mod web;

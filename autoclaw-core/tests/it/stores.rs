@@ -1,10 +1,10 @@
-use std::{os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
+use std::{os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
 
 use autoclaw_core::{
     human::{Later, Verdict},
     json,
     prelude::*,
-    session::{Archive, Event, MemoryStore, Record, SessionKey, Tenant, Transcript, open_store},
+    session::{Event, MemoryStore, Record, SessionKey, open_store},
 };
 use autoclaw_testkit::{Scripted, conformance, service};
 use futures_util::future::try_join_all;
@@ -210,8 +210,8 @@ async fn state_survives_compaction_restart_and_fork() {
     }
 }
 
-/// An agent for the session in `tests/formats`, whose last turn waits for an approval.
-async fn paying(database: &Database, model: Scripted) -> Session {
+/// The session `kept`, of an agent whose one skill needs approval.
+pub(crate) async fn paying(database: &Database, model: Scripted) -> Session {
     let pay = skill(writes("pay").approval(), |_, _| async { Ok("Paid.") });
     let agent = Agent::builder(model).skills(pay).human(Later).shared_store(database.open().await);
     agent.build().unwrap().open("kept")
@@ -227,37 +227,6 @@ async fn a_waiting_turn_holds_nothing_and_another_worker_answers_it() {
         assert_eq!(other.decide(call, Verdict::Allow).await.unwrap().text, "Done.");
         assert_eq!(asking.decide(call, Verdict::Allow).await.unwrap_err().code(), Code::NotFound);
         assert_eq!(codes(&asking).await, ["ok"]);
-    }
-}
-
-/// These files were written by format 1, and are never to be regenerated.
-#[tokio::test]
-async fn format_1_opens_whole_and_goes_on() {
-    let kept = Path::new("tests/formats/1");
-    let transcript = Transcript::load(kept.join("transcript.jsonl")).await.unwrap();
-    let text = std::fs::read_to_string(kept.join("transcript.jsonl")).unwrap();
-    assert_eq!(transcript.events.len(), text.lines().count() - 2);
-    for database in Database::each().await {
-        match database.file() {
-            Some(file) => {
-                std::fs::create_dir(file.parent().unwrap()).unwrap();
-                std::fs::copy(kept.join("sqlite.db"), file).unwrap();
-            }
-            None => {
-                database.execute(&std::fs::read_to_string(kept.join("postgres.sql")).unwrap()).await
-            }
-        }
-        let stored = Archive::new(database.open().await, Tenant::default()).export("kept").await;
-        assert_eq!(stored.unwrap().events, transcript.events);
-
-        let model = Scripted::new().say("Done.");
-        let session = paying(&database, model.clone()).await;
-        let view = session.view().await.unwrap();
-        assert_eq!(view.state().get("city").unwrap(), Some("Köln".to_owned()));
-        assert_eq!(session.agent().tenant_state().get("plan").await.unwrap(), Some(3));
-        let call = view.pending_calls().next().unwrap().handle;
-        assert_eq!(session.decide(call, Verdict::Allow).await.unwrap().text, "Done.");
-        assert_valid(&model.requests()[0]);
     }
 }
 

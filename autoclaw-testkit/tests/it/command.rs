@@ -188,3 +188,32 @@ async fn inspect_shows_what_the_file_holds_and_keeps_markup_as_text() {
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("<img"));
 }
+
+#[tokio::test]
+async fn a_files_bytes_say_how_it_is_attached_and_any_other_is_refused_before_a_request() {
+    let server = MockServer::start(|_| HttpReply::chat_text("Seen.")).await.unwrap();
+    let folder = tempfile::TempDir::new().unwrap();
+    let run = async |model: &str, name: &str, bytes: &[u8]| {
+        let file = folder.path().join(name);
+        std::fs::write(&file, bytes).unwrap();
+        let url = server.url();
+        let flags = ["run", "--json", "--store", "memory", "--model", model, "--base-url", &url];
+        autoclaw(&[&flags[..], &["--attach", file.to_str().unwrap(), "Look."]].concat(), &[]).await
+    };
+    let pdf = b"%PDF-1.4\n%%EOF\n";
+    let refused = [
+        (run("openai/model", "notes.txt", b"words").await, "ERROR_INVALID_INPUT"),
+        (run("openai/model", "empty.pdf", b"").await, "ERROR_INVALID_INPUT"),
+        (run("groq/model", "lease.pdf", pdf).await, "ERROR_INVALID_REQUEST"),
+    ];
+    for (ran, code) in refused {
+        assert_eq!(ran.failure(), (1, code.into()));
+    }
+    assert!(server.received().is_empty());
+
+    run("openai/model", "lease.png", pdf).await;
+    run("openai/model", "door.pdf", b"\x89PNG\r\n\x1a\n").await;
+    let sent = |index: usize| server.received()[index].json()["messages"][0]["content"][1].take();
+    assert_eq!(sent(0)["file"]["filename"], "lease.png.pdf");
+    assert!(sent(1)["image_url"]["url"].as_str().unwrap().starts_with("data:image/png;"));
+}

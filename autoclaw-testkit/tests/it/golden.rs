@@ -465,3 +465,99 @@ async fn a_typed_answer_replays_without_its_type_and_an_unused_skill_without_its
     bench.save(&session).await;
     golden(bench.path()).replay(agent).await;
 }
+
+/// An agent whose three reads of a long page do not fit in its window together.
+fn reader(model: Scripted) -> AgentBuilder {
+    let page = dynamic(Definition::new("page", "Read a page.").read_only(), |_, _| async {
+        Ok("the tide comes in ".repeat(250))
+    });
+    Agent::builder(model.model().context_window(4000)).skills(page)
+}
+
+fn reading() -> Scripted {
+    let model = (0..4).fold(Scripted::new(), |model, n| model.call("page", json!({"n": n})));
+    model.say("Read.").asides(|_| Ok(Scripted::text_reply("Pages were read.")))
+}
+
+#[tokio::test]
+async fn recorded_compactions_are_applied_whatever_the_sdk_would_do_now() {
+    let bench = Bench::new();
+    let recorded = golden(bench.path()).prompt("go").record(reader(reading())).await.unwrap();
+    recorded.save(bench.path()).await.unwrap();
+    let is_compaction = |event: &&Event| matches!(event, Event::Compacted(_));
+    let compactions: Vec<_> = recorded.events.iter().filter(is_compaction).collect();
+    assert!(!compactions.is_empty());
+
+    // This stands in for a later release that measures differently.
+    let lenient = autoclaw_core::compaction::Compaction::default().estimator(|_: &str| 1);
+    let changed = reader(Scripted::new()).compaction(lenient);
+    let run = golden(bench.path()).replay(changed.clone()).await;
+    assert_eq!(run.events().filter(is_compaction).collect::<Vec<_>>(), compactions);
+
+    let afresh = golden(bench.path()).recompute_compactions();
+    afresh.clone().replay(reader(Scripted::new())).await;
+    assert!(afresh.try_replay(changed).await.unwrap_err().message().contains("recorded: a "));
+}
+
+#[tokio::test]
+async fn the_applications_own_compactions_are_still_compared() {
+    use autoclaw_core::{
+        hook::{self, StepDecision},
+        message::Handle,
+        session::{Compacted, Edit, Method},
+    };
+    let redacting = || {
+        hook::before_step(|turn| async move {
+            let edit = Edit::Replace { handle: Handle(1), text: "(redacted)".into() };
+            turn.compact(Compacted::edits(Method::Cut, vec![edit])).await?;
+            Ok(StepDecision::Proceed)
+        })
+    };
+    let bench = Bench::new();
+    let test = golden(bench.path()).prompt("go");
+    let recorded = test.record(reader(reading()).middleware(redacting())).await.unwrap();
+    // Format 1 does not say who made a compaction.
+    std::fs::write(bench.path(), recorded.to_string().replace("\"autoclaw\":2", "\"autoclaw\":1"))
+        .unwrap();
+    test.clone().replay(reader(Scripted::new()).middleware(redacting())).await;
+
+    recorded.save(bench.path()).await.unwrap();
+    test.replay(reader(Scripted::new()).middleware(redacting())).await;
+    assert!(bench.mismatch(reader(Scripted::new())).await.contains("recorded: a compaction"));
+}
+
+#[tokio::test]
+async fn which_of_the_sdks_own_skills_are_on_offer_does_not_matter() {
+    use autoclaw_core::builtin::{AskUserQuestion, TodoWrite};
+    let bench = Bench::new();
+    bench.record(bench.agent("rain").skill::<AskUserQuestion>(), errand()).await;
+    golden(bench.path()).replay(bench.agent("rain").skill::<TodoWrite>()).await;
+
+    let reworded = DynSkill::of::<TodoWrite>().unwrap();
+    let reworded = reworded.with_definition(|skill| skill.description = "Plan.".into());
+    let message = bench.mismatch(bench.agent("rain").skills(reworded)).await;
+    assert!(message.contains("/tools/todo_write"), "once it is changed, it is the application's");
+}
+
+#[tokio::test]
+async fn a_golden_holds_its_turns_context_and_sees_through_patches() {
+    let agent = |mark: &'static str| {
+        let add = dynamic(
+            Definition::new("add", "Add a note.").read_only(),
+            move |arguments, cx| async move {
+                let last = if arguments["n"] == 3 { mark } else { "" };
+                let note = format!("{}{last}", cx.context::<String>()?.repeat(100));
+                cx.state().update("notes", move |notes: &mut Vec<String>| notes.push(note.clone()))
+            },
+        );
+        Agent::builder(Scripted::new()).skills(add)
+    };
+    let bench = Bench::new();
+    let model = (0..4).fold(Scripted::new(), |model, n| model.call("add", json!({"n": n})));
+    let test = golden(bench.path()).prompt("go").context(json!("ada"));
+    let recorded = test.record(agent("").model(model.say("Done."))).await.unwrap();
+    assert!(recorded.to_string().contains("splice"));
+    recorded.save(bench.path()).await.unwrap();
+    golden(bench.path()).replay(agent("")).await;
+    assert!(bench.mismatch(agent("!")).await.contains("at /state/notes/3"));
+}

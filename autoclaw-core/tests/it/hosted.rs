@@ -1,0 +1,142 @@
+//! Tools that the provider runs, skills that are loaded later, and blocks that only a provider knows.
+
+use autoclaw_core::{
+    Value,
+    hook::{self, StepDecision},
+    json,
+    message::{Cost, Part, Usage},
+    prelude::*,
+    provider::Request,
+};
+use autoclaw_testkit::{
+    Scripted,
+    server::{HttpReply, MockServer},
+};
+
+use crate::fixtures::*;
+
+/// The second request of a session whose first reply is `first`: to the same model, and to another.
+async fn sent_back(provider: &str, first: HttpReply) -> [Value; 2] {
+    let mut first = Some(first);
+    let server = MockServer::start(move |_| first.take().unwrap_or(HttpReply::text(401, "no")));
+    let server = server.await.unwrap();
+    let agent = Agent::builder(server.model(&format!("{provider}/one")))
+        .hosted_tool("search", json!({"type": "the_vendors_search"}));
+    agent.clone().build().unwrap().open("s").send("Search.").await.unwrap();
+    assert!(server.received()[0].json()["tools"].to_string().contains("the_vendors_search"));
+    for name in ["one", "other"] {
+        let agent = agent.clone().model(server.model(&format!("{provider}/{name}")));
+        agent.build().unwrap().open("s").send("More.").await.unwrap_err();
+    }
+    [1, 2].map(|index| server.received()[index].json())
+}
+
+#[tokio::test]
+async fn unknown_blocks_go_back_whole_and_only_to_their_own_model() {
+    let blocks = json!([
+        {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"query": "tide"}},
+        {"type": "web_search_tool_result", "tool_use_id": "srv_1", "content": [{"url": "harbour"}]},
+        {"type": "text", "text": "At six.", "citations": [{"url": "harbour"}]},
+    ]);
+    let reply = json!({"content": blocks, "stop_reason": "end_turn"});
+    let [own, other] = sent_back("anthropic", HttpReply::json(200, &reply)).await;
+    assert_eq!(own["messages"][1]["content"], blocks);
+    assert_eq!(other["messages"][1]["content"], json!([{"type": "text", "text": "At six."}]));
+
+    let search = json!({"type": "web_search_call", "id": "ws_1", "action": {"query": "tide"}});
+    let words = json!({"type": "message", "id": "msg_1", "content": [{"text": "At six."}]});
+    let reply = json!({"status": "completed", "output": [search, words]});
+    let [own, other] = sent_back("openai-responses", HttpReply::json(200, &reply)).await;
+    assert_eq!((&own["input"][1], &own["input"][2]["id"]), (&search, &json!("msg_1")));
+    assert!(!other.to_string().contains("ws_1") && !other.to_string().contains("msg_1"));
+
+    let parts =
+        json!([{"executableCode": {"code": "6"}, "thoughtSignature": "s"}, {"text": "Six."}]);
+    let reply = json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]});
+    let [own, other] = sent_back("gemini", HttpReply::json(200, &reply)).await;
+    assert_eq!(own["contents"][1]["parts"], parts);
+    assert_eq!(other["contents"][1]["parts"], json!([{"text": "Six."}]));
+}
+
+/// `AUTOCLAW_TEST_WIRE` names the folder of recordings.
+#[tokio::test]
+async fn the_recorded_replies_of_hosted_tools_keep_their_blocks() {
+    let Ok(folder) = std::env::var("AUTOCLAW_TEST_WIRE") else { return };
+    let text = std::fs::read_to_string(format!("{folder}/features/hosted-tools.jsonl")).unwrap();
+    for line in text.lines() {
+        let first = line.parse::<Value>().unwrap()["exchanges"][0].take();
+        let field = |name: &str| first[name].as_str().unwrap().to_owned();
+        let reply =
+            HttpReply::text(200, field("body")).header("content-type", &field("content_type"));
+        let server = MockServer::script([reply]).await.unwrap();
+        let model = server.model(&format!("{}/model", field("protocol")));
+        let response = match model.complete(Request::new("Go."), &mut |_| {}).await {
+            Err(_) if first["status"] != 200 || field("body").contains("\"error\": {") => continue,
+            response => response.unwrap(),
+        };
+        let kinds = response.parts.iter().filter_map(|part| match part {
+            Part::Opaque(block) => Some(block.kind()),
+            _ => None,
+        });
+        let kinds: Vec<_> = kinds.collect();
+        let body = field("body").replace(": ", ":");
+        for kind in ["server_tool_use", "web_search_call", "code_interpreter_call"] {
+            let is_there = body.contains(&format!(r#""type":"{kind}""#));
+            assert_eq!(kinds.contains(&kind), is_there, "{kind} among {kinds:?}");
+        }
+        assert_eq!(kinds.contains(&"groundingMetadata"), body.contains(r#""groundingMetadata":{"#));
+        assert!(response.id.is_some());
+    }
+}
+
+#[tokio::test]
+async fn a_deferred_skill_is_sent_once_it_is_loaded_and_after_a_restart() {
+    let load = hook::before_step(|turn| async move {
+        if turn.view().turn().is_some_and(|so_far| so_far.steps == 1) {
+            assert_eq!(turn.load_skills(["nope"]).await.unwrap_err().code(), Code::ToolNotFound);
+            turn.load_skills(["almanac"]).await?;
+        }
+        Ok(StepDecision::Proceed)
+    });
+    let done = |_, _| async { Ok(()) };
+    let skills =
+        Skills::from_iter([skill(reads("almanac").deferred(), done), skill(reads("tide"), done)]);
+    let model = Scripted::new().call("tide", "{}").say("One.").say("Two.");
+    let agent = Agent::builder(&model).skills(skills).compaction(None);
+    agent.clone().middleware(load).build().unwrap().open("s").send("Go.").await.unwrap();
+    agent.build().unwrap().open("s").send("Again.").await.unwrap();
+    let names =
+        |request: &Request| Vec::from_iter(request.prompt.tools.iter().map(|t| t.name.clone()));
+    let offered: Vec<_> = model.requests().iter().map(names).collect();
+    assert_eq!(offered, [vec!["tide"], vec!["tide", "almanac"], vec!["tide", "almanac"]]);
+}
+
+#[tokio::test]
+async fn usage_has_reasoning_and_the_providers_cost_for_each_model() {
+    let usage = json!({
+        "prompt_tokens": 10,
+        "completion_tokens": 7,
+        "completion_tokens_details": {"reasoning_tokens": 5},
+        "cost": 0.1,
+    });
+    let choice = json!({"message": {"content": "Hi."}, "finish_reason": "stop"});
+    let reply = json!({"id": "gen-1", "choices": [choice], "usage": usage});
+    let server = MockServer::start(move |_| HttpReply::json(200, &reply)).await.unwrap();
+    let agent = Agent::builder(server.model("openrouter/priced"));
+    let session = agent.clone().build().unwrap().open("s");
+    for _ in 0..3 {
+        session.send("Hello.").await.unwrap();
+    }
+    let total = session.view().await.unwrap().usage();
+    assert_eq!((total.reasoning, total.cost), (15, Cost::from_dollars(0.3)));
+    assert!(json!(events(&session).await).to_string().contains("gen-1"));
+
+    let mut unpriced = Scripted::text_reply("Hi.");
+    unpriced.usage = Usage::new(4, 1);
+    let agent = agent.model(Scripted::new().reply(unpriced)).build().unwrap();
+    let reply = agent.open("s").send("Hello.").await.unwrap();
+    assert_eq!(reply.usage_by_model.of("scripted/model"), Usage::new(4, 1));
+    let view = session.view().await.unwrap();
+    assert_eq!(view.usage().cost, None, "an unknown cost is not zero");
+    assert_eq!(view.usage_by_model().of("openrouter/priced"), total);
+}

@@ -1,0 +1,100 @@
+//! Steering and cancelling from another handle, and from another worker.
+
+use std::{sync::Arc, time::Duration};
+
+use autoclaw_core::{
+    prelude::*,
+    session::{Event, MemoryStore, Store},
+};
+use autoclaw_testkit::Scripted;
+use tokio_util::sync::CancellationToken;
+
+use crate::{databases::Database, fixtures::*};
+
+/// Two workers' ways to each kind of store.
+async fn pairs(databases: &[Database]) -> Vec<[Arc<dyn Store>; 2]> {
+    let memory = MemoryStore::new();
+    let mut pairs: Vec<[Arc<dyn Store>; 2]> = vec![[Arc::new(memory.clone()), Arc::new(memory)]];
+    for database in databases {
+        pairs.push([database.open().await, database.open().await]);
+    }
+    pairs
+}
+
+/// An agent whose turn makes one call, which counts its start and ends when `go` fires.
+fn waiting(store: Arc<dyn Store>, started: &Runs, go: &CancellationToken) -> Agent {
+    let started = started.clone();
+    let go = go.clone();
+    let wait = skill(reads("wait"), move |_, _| {
+        started.add();
+        let go = go.clone();
+        async move {
+            go.cancelled().await;
+            Ok(())
+        }
+    });
+    let model = Scripted::new().call("wait", "{}").otherwise(|_| Ok(Scripted::text_reply("Done.")));
+    Agent::builder(model).skills(wait).shared_store(store).build().unwrap()
+}
+
+async fn times_said(session: &Session, text: &str) -> usize {
+    events(session).await.iter().filter(|event| **event == Event::User(text.into())).count()
+}
+
+#[tokio::test]
+async fn any_handle_in_the_process_reaches_the_turn_and_no_other_tenant_or_store_does() {
+    let started = Runs::default();
+    let never = CancellationToken::new();
+    let agent = waiting(Arc::new(MemoryStore::new()), &started, &never);
+    let turn = tokio::spawn(agent.open("s").send("Go.").into_future());
+    started.reach(1).await;
+    assert!(!agent.for_tenant("other").unwrap().open("s").cancel());
+    assert!(!waiting(Arc::new(MemoryStore::new()), &started, &never).open("s").cancel());
+    assert!(agent.open("s").steer("Left."));
+    assert!(agent.to_builder().build().unwrap().open("s").cancel());
+    assert_eq!(turn.await.unwrap().unwrap_err().code(), Code::Cancelled);
+    assert_eq!(times_said(&agent.open("s"), "Left.").await, 1);
+    assert!(!agent.open("s").cancel());
+}
+
+#[tokio::test]
+async fn another_worker_steers_and_cancels_through_the_store() {
+    let databases = Database::each().await;
+    for stores in pairs(&databases).await {
+        let started = Runs::default();
+        let [here, there] = stores.map(|store| waiting(store, &started, &CancellationToken::new()));
+        let remote = there.open("s");
+        assert!(!remote.cancel_anywhere().await.unwrap(), "nothing is running yet");
+        let turn = tokio::spawn(here.open("s").send("Go.").into_future());
+        started.reach(1).await;
+        assert!(remote.steer_anywhere("Left.").await.unwrap());
+        assert!(remote.cancel_anywhere().await.unwrap());
+        assert_eq!(turn.await.unwrap().unwrap_err().code(), Code::Cancelled);
+        assert_eq!(times_said(&remote, "Left.").await, 1);
+        assert!(!remote.steer_anywhere("Right.").await.unwrap());
+        assert!(there.tenant_state().keys().await.unwrap().is_empty());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn steering_that_races_with_the_end_of_a_turn_is_logged_exactly_if_it_says_so() {
+    let databases = Database::each().await;
+    for stores in pairs(&databases).await {
+        let race = async |number: u64| {
+            let started = Runs::default();
+            let go = CancellationToken::new();
+            let [here, there] = stores.clone().map(|store| waiting(store, &started, &go));
+            let remote = there.open(number.to_string());
+            let turn = tokio::spawn(here.open(remote.id()).send("Go.").into_future());
+            started.reach(1).await;
+            let end = async {
+                tokio::time::sleep(Duration::from_millis(number * 15)).await;
+                go.cancel();
+            };
+            let (is_taken, ()) = tokio::join!(remote.steer_anywhere("Left."), end);
+            turn.await.unwrap().unwrap();
+            assert_eq!(times_said(&remote, "Left.").await, usize::from(is_taken.unwrap()));
+        };
+        futures_util::future::join_all((0..30).map(race)).await;
+    }
+}
