@@ -100,7 +100,7 @@ impl Patch {
 
 fn compare(old: &Value, new: &Value, at: &str, patches: &mut Vec<Patch>) {
     let change = match (old, new) {
-        _ if old == new => return,
+        _ if is_same(old, new) => return,
         (Value::Object(old), Value::Object(new)) => return compare_objects(old, new, at, patches),
         (Value::Array(old), Value::Array(new)) => return compare_lists(old, new, at, patches),
         (Value::String(old), Value::String(new)) if new.starts_with(old) => {
@@ -109,6 +109,24 @@ fn compare(old: &Value, new: &Value, at: &str, patches: &mut Vec<Patch>) {
         _ => Change::Replace { value: new.clone() },
     };
     patches.push(Patch { at: at.into(), change });
+}
+
+/// As `==`, which takes `-0.0` for `0.0`.
+fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => {
+            a == b && a.as_f64().map(f64::to_bits) == b.as_f64().map(f64::to_bits)
+        }
+        (Value::Array(a), Value::Array(b)) => are_same(a, b),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same(a, b)))
+        }
+        _ => a == b,
+    }
+}
+
+fn are_same(a: &[Value], b: &[Value]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
 }
 
 fn compare_objects(
@@ -122,7 +140,7 @@ fn compare_objects(
     }
     for (key, value) in new {
         match old.get(key) {
-            Some(before) if before == value => {}
+            Some(before) if is_same(before, value) => {}
             Some(before) => compare(before, value, &json::pointer(at, key), patches),
             None => {
                 let change = Change::Insert { key: key.clone(), value: value.clone() };
@@ -133,9 +151,9 @@ fn compare_objects(
 }
 
 fn compare_lists(old: &[Value], new: &[Value], at: &str, patches: &mut Vec<Patch>) {
-    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let start = old.iter().zip(new).take_while(|(a, b)| is_same(a, b)).count();
     let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
-    let same_end = ends.take_while(|(a, b)| a == b).count();
+    let same_end = ends.take_while(|(a, b)| is_same(a, b)).count();
     let removed = &old[start..old.len() - same_end];
     let added = &new[start..new.len() - same_end];
 
@@ -146,7 +164,8 @@ fn compare_lists(old: &[Value], new: &[Value], at: &str, patches: &mut Vec<Patch
     // A list of the latest few loses its first items as it gains new ones.
     let dropped = added.first().and_then(|first| removed.iter().position(|item| item == first));
     if let Some(dropped) = dropped
-        && let Some(gained) = added.strip_prefix(&removed[dropped..])
+        && let Some((kept, gained)) = added.split_at_checked(removed.len() - dropped)
+        && are_same(kept, &removed[dropped..])
     {
         splice(start + removed.len(), 0, gained);
         splice(start, dropped, &[]);

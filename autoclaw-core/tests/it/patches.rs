@@ -90,3 +90,10 @@ async fn a_patch_that_does_not_fit_is_damage() {
     let error = text.replace(r#""start":3"#, r#""start":9"#).parse::<Transcript>().unwrap_err();
     assert!(error.message().starts_with("line 3: a change to the state"), "{error}");
 }
+
+#[tokio::test]
+async fn a_zero_keeps_its_sign() {
+    let with = |zero: f64| json!({"ballast": "x".repeat(4000), "list": [1, {"zero": zero}]});
+    let session = written(&[with(0.0), with(-0.0)]).await;
+    assert!(session.view().await.unwrap().values()["key"].to_string().contains("-0.0"));
+}
