@@ -4,6 +4,8 @@
 
 mod ask;
 #[cfg(feature = "local")]
+mod attached;
+#[cfg(feature = "local")]
 mod code;
 #[cfg(feature = "local")]
 mod files;

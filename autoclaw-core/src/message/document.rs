@@ -82,13 +82,15 @@ fn count_pages(bytes: &[u8]) -> crate::Result<u32> {
         return Err(Error::new(Code::InvalidInput, "it is not a PDF"));
     }
     match std::panic::catch_unwind(|| Pdf::new(bytes.to_vec()).map(|pdf| pdf.pages().len())) {
-        Ok(Ok(pages)) => Ok(u32::try_from(pages.max(1)).unwrap_or(u32::MAX)),
+        Ok(Ok(0)) => Err(Error::new(Code::InvalidInput, "the PDF has no pages")),
+        Ok(Ok(pages)) => Ok(u32::try_from(pages).unwrap_or(u32::MAX)),
         Ok(Err(LoadPdfError::Decryption(_))) => {
             Err(Error::new(Code::InvalidInput, "the PDF needs a password")
                 .with_hint("Save a copy without one."))
         }
-        // A provider may read what this parser cannot, and its count then corrects the estimate.
-        Ok(Err(LoadPdfError::Invalid)) | Err(_) => Ok(1),
+        Ok(Err(LoadPdfError::Invalid)) | Err(_) => {
+            Err(Error::new(Code::InvalidInput, "it is a damaged PDF, or none at all"))
+        }
     }
 }
 

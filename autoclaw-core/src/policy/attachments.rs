@@ -15,6 +15,8 @@ use crate::{
 /// The most bytes of images and documents in one request, unless the user's message alone has more.
 /// In Base64 they stay below what Anthropic, Gemini and OpenAI take.
 pub const ATTACHMENT_BYTES: u64 = 16 << 20;
+/// However much the user has sent, results have this much room beside it.
+const SPARE_BYTES: u64 = 2 << 20;
 /// Once some have to go, this much is kept, so that the next one does not break the prefix again.
 const LOW_MARK: u64 = ATTACHMENT_BYTES * 3 / 4;
 
@@ -33,11 +35,12 @@ impl Middleware for AttachmentLimits {
         next: NextRequest<'_>,
     ) -> Result<Response> {
         if call.aside().is_none() && turn.view().has_attachments() {
+            let can_recall = turn.skills().contains("recall");
             if !call.model.takes_documents() {
-                let edits = without_documents(&turn.view(), &call.model)?;
+                let edits = without_documents(&turn.view(), &call.model, can_recall)?;
                 leave_out(turn, edits).await?;
             }
-            let edits = within_budget(&turn.view(), turn.skills().contains("recall"));
+            let edits = within_budget(&turn.view(), can_recall);
             leave_out(turn, edits).await?;
         }
         next.run(call).await
@@ -107,7 +110,7 @@ fn edits_for(doomed: Vec<Attachment>, note: impl Fn(Handle, &[Attachment]) -> St
 
 /// An answer about a document that the model never saw would be a quiet wrong result. So one in the
 /// user's message fails the turn, and stays in the history for a model that can read it.
-fn without_documents(view: &View, model: &Model) -> Result<Vec<Edit>> {
+fn without_documents(view: &View, model: &Model, can_recall: bool) -> Result<Vec<Edit>> {
     let mut documents = Attachment::all(view);
     documents.retain(|attachment| attachment.block.as_document().is_some());
     let names = |some: &[Attachment]| {
@@ -121,8 +124,14 @@ fn without_documents(view: &View, model: &Model) -> Result<Vec<Edit>> {
             "Send its text, or use a model of Anthropic, Gemini, Mistral, OpenAI or OpenRouter.",
         ));
     }
-    Ok(edits_for(documents, |_, own| {
-        format!("Error: you were not given {}, because this model cannot read a PDF.", names(own))
+    Ok(edits_for(documents, |Handle(handle), own| {
+        let note =
+            format!("Error: {} is left out, because {} cannot read a PDF.", names(own), model.id());
+        if can_recall {
+            format!("{note} Another model can use recall(handle={handle}).")
+        } else {
+            note
+        }
     }))
 }
 
@@ -130,17 +139,19 @@ fn without_documents(view: &View, model: &Model) -> Result<Vec<Edit>> {
 /// latest of the rest.
 fn within_budget(view: &View, can_recall: bool) -> Vec<Edit> {
     let all = Attachment::all(view);
-    if all.iter().map(Attachment::size).sum::<u64>() <= ATTACHMENT_BYTES {
+    let total: u64 = all.iter().map(Attachment::size).sum();
+    let (sent, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.is_in_request);
+    let mut kept: u64 = sent.iter().map(Attachment::size).sum();
+    let budget = ATTACHMENT_BYTES.max(kept + SPARE_BYTES);
+    if total <= budget {
         return Vec::new();
     }
-    let (sent, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.is_in_request);
     let (old, new): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|one| one.is_seen || !one.is_of_this_turn);
-    let mut kept: u64 = sent.iter().map(Attachment::size).sum();
     let mut doomed = Vec::new();
     for (index, attachment) in new.into_iter().enumerate() {
         // The first always goes, or the model could ask for it for ever.
-        if index == 0 || kept + attachment.size() <= ATTACHMENT_BYTES {
+        if index == 0 || kept + attachment.size() <= budget {
             kept += attachment.size();
         } else {
             doomed.push(attachment);

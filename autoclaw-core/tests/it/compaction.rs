@@ -311,6 +311,7 @@ async fn what_a_provider_rejects_is_taken_out_once() {
         .call("chart", "{}")
         .fail(corrupt.clone())
         .say("done")
+        .fail(corrupt.clone())
         .fail(corrupt)
         .say("ok");
     let session = run(agent(model.model()).skills(chart)).await;

@@ -90,7 +90,11 @@ async fn a_pdf_goes_to_each_protocol_in_the_form_that_its_service_has_accepted()
 async fn a_model_that_takes_no_pdf_is_told_of_an_earlier_one() {
     for provider in ["deepseek", "groq"] {
         let body = body(provider).await.to_string();
-        assert_eq!(body.matches("this model cannot read a PDF").count(), 2, "{body}");
+        assert_eq!(
+            body.matches("cannot read a PDF. Another model can use recall").count(),
+            2,
+            "{body}"
+        );
         assert!(!body.contains("base64"));
     }
 }
@@ -131,7 +135,7 @@ async fn a_pdf_that_a_provider_rejects_does_not_wedge_the_session() {
 #[test]
 fn only_a_pdf_is_a_document_and_its_pages_are_counted() {
     assert_eq!(pdf("long.pdf", 37, 0).pages(), 37);
-    for bytes in [&b""[..], b"\x89PNG\r\n", &vec![b'%'; 21 << 20]] {
+    for bytes in [&b""[..], b"\x89PNG\r\n", b"A PDF starts with %PDF-1.7", &vec![b'%'; 21 << 20]] {
         let error = Document::new("odd.pdf", bytes).unwrap_err();
         assert!(error.code() == Code::InvalidInput && error.message().contains("odd.pdf"));
     }
@@ -219,4 +223,55 @@ async fn a_transcript_holds_each_attachment_once_and_a_log_only_refers_to_it() {
     let without_bytes: Vec<_> = text.lines().filter(|line| !line.contains("base64")).collect();
     let error = without_bytes.join("\n").parse::<autoclaw_core::session::Transcript>().unwrap_err();
     assert!(error.message().contains("no earlier line has the bytes"), "{error}");
+}
+
+#[tokio::test]
+async fn a_users_attachment_that_one_provider_rejects_is_there_for_the_next() {
+    for complaint in ["The PDF specified was not valid.", "this model does not support image input"]
+    {
+        let picky = Scripted::new().say("One.").say("Two.");
+        let picky = picky.otherwise(move |_| Err(Error::new(Code::InvalidRequest, complaint)));
+        let agent = Agent::builder(&picky).retry(Retry::times(0));
+        let session = agent.clone().build().unwrap().open("s");
+        for number in 0..2 {
+            session
+                .send(Input::new("Look.").document(pdf("old.pdf", number + 1, 0)))
+                .await
+                .unwrap();
+        }
+        let new = Input::new("And?").image(Image::new("image/png", b"a picture").unwrap());
+        session.send(new).await.unwrap_err();
+        assert!(picky.requests().len() <= 4, "the old ones are not tried one by one");
+
+        let able = Scripted::new().say("Seen.");
+        agent.model(&able).build().unwrap().open("s").resume().await.unwrap();
+        assert_eq!(attachments(&able.requests()[0]).len(), 3);
+    }
+}
+
+#[tokio::test]
+async fn small_results_fit_beside_a_large_attachment_of_the_users() {
+    let look = skill(reads("look"), |arguments, _| async move {
+        Image::new("image/png", arguments.to_string())
+    });
+    let model = Scripted::new().calls((0..2).map(|n| ("look", json!({"n": n})))).say("Seen.");
+    let session = Agent::builder(&model).skills(look).build().unwrap().session();
+    session.send(Input::new("Compare.").document(pdf("large.pdf", 1, 17 << 20))).await.unwrap();
+    assert_eq!(attachments(&model.requests()[1]).len(), 3);
+}
+
+#[cfg(all(feature = "workflow", feature = "local"))]
+#[tokio::test]
+async fn a_workflow_does_not_take_the_name_of_a_pdf_for_the_file() {
+    let (outer, workspace) = crate::workspace::workspace();
+    let lease = pdf("lease.pdf", 1, 0);
+    std::fs::write(outer.path().join("work/lease.pdf"), lease.blob().bytes().unwrap()).unwrap();
+    let file = outer.path().join("copy.yaml");
+    let steps = "[{name: read, skill: file_read, parameters: {path: lease.pdf}}]";
+    std::fs::write(&file, format!("name: copy\nsteps: {steps}")).unwrap();
+    let agent = Agent::builder(Scripted::new());
+    let agent = agent.skills(autoclaw_core::builtin::file_skills(&workspace)).build().unwrap();
+    let workflow = autoclaw_core::workflow::Workflow::load(file).await.unwrap();
+    let error = workflow.run(&agent, "run").unwrap().finish().await.unwrap_err();
+    assert!(error.message().contains("lease.pdf is not text"), "{error}");
 }

@@ -3,7 +3,7 @@
 //! A transcript from an earlier release has to keep replaying. It pins the application's behaviour
 //! and not the SDK's, so where the two releases differ, the recording decides.
 
-use autoclaw_core::{Outcome, Result, hook::SkillCall, message::Output, replay};
+use autoclaw_core::{Code, Outcome, Result, hook::SkillCall, message::Output, replay};
 
 use super::player::Player;
 
@@ -20,7 +20,7 @@ pub(super) fn let_through(call: &mut SkillCall, player: &Player) {
 }
 
 /// Whether a workflow's step got `recorded`, where it now gets more than a page of the file, or a
-/// failure for the same exit code.
+/// failure for the same exit code or for an image.
 pub(super) fn is_a_steps_result(
     skill: &str,
     recorded: &Result<Output>,
@@ -29,6 +29,9 @@ pub(super) fn is_a_steps_result(
     match (skill, recorded, now) {
         ("code_execute", Ok(recorded), Err(error)) => {
             replay::exit_code(error).is_some_and(|code| recorded.value()["exit_code"] == code)
+        }
+        ("file_read" | "web_fetch", Ok(recorded), Err(error)) => {
+            !recorded.attachments().is_empty() && error.code() == Code::InvalidRequest
         }
         ("file_read", Ok(recorded), Ok(now)) => {
             let recorded = recorded.to_text();

@@ -200,10 +200,15 @@ async fn a_files_bytes_say_how_it_is_attached_and_any_other_is_refused_before_a_
         let flags = ["run", "--json", "--store", "memory", "--model", model, "--base-url", &url];
         autoclaw(&[&flags[..], &["--attach", file.to_str().unwrap(), "Look."]].concat(), &[]).await
     };
-    let pdf = b"%PDF-1.4\n%%EOF\n";
+    let pdf = b"%PDF-1.4\n\
+        1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj\n\
+        2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj\n\
+        3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 9 9]>> endobj\n\
+        trailer <</Root 1 0 R>>\n%%EOF\n";
     let refused = [
         (run("openai/model", "notes.txt", b"words").await, "ERROR_INVALID_INPUT"),
         (run("openai/model", "empty.pdf", b"").await, "ERROR_INVALID_INPUT"),
+        (run("openai/model", "cut.pdf", &pdf[..20]).await, "ERROR_INVALID_INPUT"),
         (run("groq/model", "lease.pdf", pdf).await, "ERROR_INVALID_REQUEST"),
     ];
     for (ran, code) in refused {

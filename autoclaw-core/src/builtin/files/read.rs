@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    builtin::attached::for_a_model,
     error::{Code, Error, Result},
     local::{Resolved, Workspace},
     message::{Document, Image, Output},
@@ -47,14 +48,14 @@ impl Execute<Workspace> for FileRead {
         let kind = match extension.as_str() {
             "pdf" => {
                 let document = Document::new(&self.path, file.read(20 << 20)?)?;
-                return Ok(Output::text(&self.path).document(document));
+                return for_a_model(Output::text(&self.path).document(document), cx);
             }
             "jpg" => "jpeg",
             kind @ ("gif" | "jpeg" | "png" | "webp") => kind,
             _ => return self.page(&file, BufReader::new(file.open()?), cx),
         };
-        Ok(Output::text(&self.path)
-            .image(Image::new(&format!("image/{kind}"), file.read(20 << 20)?)?))
+        let image = Image::new(&format!("image/{kind}"), file.read(20 << 20)?)?;
+        for_a_model(Output::text(&self.path).image(image), cx)
     }
 }
 

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{body, html, is_public, web_url};
 use crate::{
+    builtin::attached::for_a_model,
     error::{Code, Error, Result},
     message::{Document, Image, Output},
     net,
@@ -89,7 +90,10 @@ impl Execute<Fetcher> for WebFetch {
                 .filter(|_| response.status().is_redirection())
             {
                 Some(next) => url = web_url(url.join(&String::from_utf8_lossy(next.as_bytes())))?,
-                None => return read(response.error_for_status()?, cx.cancellation()).await,
+                None => {
+                    let page = read(response.error_for_status()?, cx.cancellation()).await?;
+                    return for_a_model(page, cx);
+                }
             }
         }
         Err(Error::new(Code::BadResponse, format!("there are more than {MAX_REDIRECTS} redirects")))

@@ -42,36 +42,43 @@ pub(super) fn of_result(result: CallToolResult) -> Result<Output> {
 pub(super) fn of_blocks(blocks: impl IntoIterator<Item = ContentBlock>) -> Output {
     let mut texts = Vec::new();
     let mut attachments = Vec::new();
-    let mut binary = |kind: &str, data: &str| {
-        let attachment = STANDARD.decode(data).ok().and_then(|bytes| match kind {
-            "application/pdf" => Document::new("resource.pdf", bytes).ok().map(Block::from),
-            _ => Image::new(kind, bytes).ok().map(Block::from),
-        });
-        let note =
-            attachment.is_none().then(|| format!("[{kind} content that a model cannot be shown]"));
-        attachments.extend(attachment);
-        note
+    let mut binary = |kind: &str, name: &str, data: &str| match attachment(kind, name, data) {
+        Ok(attachment) => {
+            attachments.push(attachment);
+            None
+        }
+        Err(why) => {
+            Some(format!("[{kind} content that a model cannot be shown: {}]", why.message()))
+        }
     };
     for block in blocks {
         texts.extend(match block {
             ContentBlock::Text(block) => Some(block.text),
-            ContentBlock::Image(block) => binary(&block.mime_type, &block.data),
-            ContentBlock::Audio(block) => binary(&block.mime_type, ""),
+            ContentBlock::Image(block) => binary(&block.mime_type, "", &block.data),
+            ContentBlock::Audio(block) => binary(&block.mime_type, "", ""),
             ContentBlock::ResourceLink(link) => {
                 Some(format!("[the resource {}: {}]", link.name, link.uri))
             }
             ContentBlock::Resource(block) => match block.resource {
                 ResourceContents::TextResourceContents { text, .. } => Some(text),
-                ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
+                ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
                     let kind = mime_type.unwrap_or_else(|| "binary".into());
                     let text = STANDARD.decode(&blob).ok().filter(|_| kind.starts_with("text/"));
                     text.and_then(|bytes| String::from_utf8(bytes).ok())
-                        .or_else(|| binary(&kind, &blob))
+                        .or_else(|| binary(&kind, &uri, &blob))
                 }
-                _ => binary("unknown", ""),
+                _ => binary("unknown", "", ""),
             },
-            _ => binary("unknown", ""),
+            _ => binary("unknown", "", ""),
         });
     }
     Output { attachments, ..Output::text(texts.join("\n")) }
+}
+
+fn attachment(kind: &str, name: &str, base64: &str) -> Result<Block> {
+    let bytes = STANDARD.decode(base64).map_err(Error::failed)?;
+    match kind {
+        "application/pdf" => Ok(Document::new(name, bytes)?.into()),
+        _ => Ok(Image::new(kind, bytes)?.into()),
+    }
 }

@@ -54,12 +54,13 @@ impl Middleware for Repair {
                 Complaint::AllImages => suspects.images(),
                 Complaint::TooMuch => suspects.least_needed(),
             };
-            if !mend(turn, suspects.leave_out(&doomed)).await? {
-                return Err(error);
-            }
-            // An answer about a picture that the model never saw would be a quiet wrong result.
+            // An answer about a picture that the model never saw would be a quiet wrong result. It
+            // stays for another model, until the next turn.
             if doomed.iter().any(|suspect| suspect.is_in_request) {
                 return Err(error.with_retryable(false));
+            }
+            if !mend(turn, suspects.leave_out(&doomed)).await? {
+                return Err(error);
             }
         }
     }
@@ -85,10 +86,7 @@ async fn find_the_attachment(
             Err(error) => return mend(turn, undo).await.and(Err(error)),
         }
     }
-    // What is left is in the user's message. Of several, the next turn finds the one.
-    if let [only] = suspects.in_request()[..] {
-        undo.extend(suspects.leave_out(&[only]));
-    }
+    // What is left is in the user's message, where the next turn finds it.
     mend(turn, undo).await.and(Err(rejection))
 }
 

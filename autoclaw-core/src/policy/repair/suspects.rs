@@ -49,10 +49,6 @@ impl Suspects {
         self.those(|suspect| suspect.is_image)
     }
 
-    pub(super) fn in_request(&self) -> Vec<Suspect> {
-        self.those(|suspect| suspect.is_in_request)
-    }
-
     /// Those that an earlier turn failed to send.
     pub(super) fn left_over(&self) -> Vec<Suspect> {
         self.those(|suspect| !suspect.is_seen && !suspect.is_of_this_turn)
@@ -78,7 +74,9 @@ impl Suspects {
             sets.extend(paired[index + 1..].iter().map(|second| vec![*first, *second]));
         }
         sets.push(new.clone());
-        sets.extend(alone(&old));
+        if self.those(|suspect| suspect.is_in_request && !suspect.is_seen).is_empty() {
+            sets.extend(alone(&old));
+        }
         sets.push([new, old].concat());
 
         let mut distinct = Vec::new();
