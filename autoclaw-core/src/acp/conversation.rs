@@ -16,12 +16,15 @@ use crate::{
     human::{Approval, Question, Verdict},
     message::Input,
     session::{Outcome, PendingCall, Record, View},
+    state::Permissions,
 };
 
 const MESSAGE: &str = "agent_message_chunk";
 
 pub(super) struct Conversation {
     session: Session,
+    /// The limit on permissions that the session is to have.
+    limit: Option<Permissions>,
     /// What the user has yet to be told about the editor's MCP servers.
     problems: Mutex<Vec<Error>>,
     cancel: Mutex<CancellationToken>,
@@ -30,9 +33,10 @@ pub(super) struct Conversation {
 }
 
 impl Conversation {
-    pub(super) fn new(session: Session, problems: Vec<Error>) -> Self {
+    pub(super) fn new(session: Session, limit: Option<Permissions>, problems: Vec<Error>) -> Self {
         Self {
             session,
+            limit,
             problems: problems.into(),
             cancel: Mutex::default(),
             question: Mutex::default(),
@@ -83,6 +87,9 @@ impl Conversation {
     ) -> Result<StopReason> {
         for problem in std::mem::take(&mut *self.problems.lock()) {
             self.tell(editor, updates::chunk(MESSAGE, &format!("{problem}\n\n")))?;
+        }
+        if let Some(limit) = self.limit {
+            self.session.set_permissions(limit).await?;
         }
         let mut turn =
             match self.question.lock().take().filter(|_| !input.content.has_attachments()) {

@@ -28,6 +28,7 @@ use crate::{
     error::{Code, Error, Result},
     human::Later,
     mcp::{Config, Connection, MAX_MESSAGE_BYTES, Mcp},
+    state::Permissions,
     state::SessionId,
 };
 
@@ -40,6 +41,7 @@ type PerSession = Arc<dyn Fn(AgentBuilder, &Path) -> Result<AgentBuilder> + Send
 pub struct Server {
     agent: Agent,
     per_session: PerSession,
+    limit: Option<Permissions>,
     /// The id for the next new session, if one was chosen.
     first: Arc<Mutex<Option<SessionId>>>,
     open: Arc<Mutex<HashMap<String, Arc<Conversation>>>>,
@@ -49,13 +51,19 @@ impl Server {
     /// A server for `agent`. Its store decides which sessions can be loaded.
     pub fn new(agent: Agent) -> Self {
         let per_session = Arc::new(|agent, _: &Path| Ok(agent));
-        Self { agent, per_session, first: Arc::default(), open: Arc::default() }
+        Self { agent, per_session, limit: None, first: Arc::default(), open: Arc::default() }
     }
 
     /// Names the first session that the editor starts. If the store has it already, the model goes
     /// on from its history.
     pub fn first_session(self, id: impl Into<SessionId>) -> Self {
         Self { first: Arc::new(Some(id.into()).into()), ..self }
+    }
+
+    /// Calls [`set_permissions`](crate::Session::set_permissions) on each session before its prompts,
+    /// which replaces any limit that the session had.
+    pub fn set_permissions(self, limit: Permissions) -> Self {
+        Self { limit: Some(limit), ..self }
     }
 
     /// Adapts the agent to the folder that the editor gives for each session, as by adding file
@@ -173,7 +181,8 @@ impl Server {
         .await;
         let agent =
             (self.per_session)(self.agent.to_builder(), folder)?.source(mcp.clone()).human(Later);
-        let conversation = Arc::new(Conversation::new(agent.build()?.open(id), mcp.problems()));
+        let conversation =
+            Arc::new(Conversation::new(agent.build()?.open(id), self.limit, mcp.problems()));
         self.open.lock().insert(id.into(), conversation.clone());
         Ok(conversation)
     }

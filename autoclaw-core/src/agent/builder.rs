@@ -47,7 +47,6 @@ pub struct AgentBuilder {
     /// The agent for all tenants, if this one is for a single tenant.
     pub(super) base: Option<Agent>,
     pub(super) approvals: Approvals,
-    pub(super) session_permissions: Option<Permissions>,
     retry: Retry,
     budget: Budget,
     repeat_guard: RepeatGuard,
@@ -96,7 +95,6 @@ impl AgentBuilder {
             per_tenant: None,
             base: None,
             approvals: Approvals::default(),
-            session_permissions: None,
             retry: Retry::default(),
             budget: Budget::default(),
             repeat_guard: RepeatGuard::default(),
@@ -250,12 +248,6 @@ impl AgentBuilder {
         self
     }
 
-    /// Gives `limit` to each session in which this agent runs a turn, as
-    /// [`Session::set_permissions`] does. Use it where a client picks the sessions.
-    pub fn session_permissions(self, limit: Permissions) -> Self {
-        Self { session_permissions: Some(limit), ..self }
-    }
-
     /// Sets how long a waiting call can still be approved. After that it is denied. The default is
     /// a week.
     pub fn approval_expiry(mut self, expiry: Duration) -> Self {
@@ -353,6 +345,7 @@ impl AgentBuilder {
         }
         let skills = self.skills.clone().with(stock);
         skills.check()?;
+        check_hosted(&self.hosted_tools, &skills)?;
 
         let mut secrets = self.secrets.clone();
         [&self.model].into_iter().chain(&fallbacks).for_each(|model| model.add_keys(&mut secrets));
@@ -400,6 +393,18 @@ impl AgentBuilder {
             requirements_met: Default::default(),
         })
     }
+}
+
+fn check_hosted(tools: &[ToolSpec], skills: &Skills) -> Result<()> {
+    for (index, ToolSpec { name, parameters, .. }) in tools.iter().enumerate() {
+        if skills.contains(name) || tools[..index].iter().any(|earlier| earlier.name == *name) {
+            return Err(Error::config(format!("two tools are called `{name}`")));
+        }
+        if !parameters.is_object() {
+            return Err(Error::config(format!("the definition of `{name}` is not a JSON object")));
+        }
+    }
+    Ok(())
 }
 
 impl fmt::Debug for AgentBuilder {

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 
 use super::{inbox::Inbox, mail::Mailroom};
-use crate::{session::Store, state::SessionKey};
+use crate::{
+    session::{Store, epilogue::address},
+    state::SessionKey,
+};
 
 /// By the address of each store. A turn keeps its store alive, so no other can have that address.
 static DIRECTORY: Mutex<BTreeMap<usize, Turns>> = Mutex::new(BTreeMap::new());
@@ -14,10 +17,6 @@ static DIRECTORY: Mutex<BTreeMap<usize, Turns>> = Mutex::new(BTreeMap::new());
 struct Turns {
     inboxes: BTreeMap<SessionKey, Arc<Inbox>>,
     mailroom: Arc<Mailroom>,
-}
-
-fn address(store: &Arc<dyn Store>) -> usize {
-    Arc::as_ptr(store).cast::<()>().addr()
 }
 
 /// The inbox of the turn that `session` of `store` is running here.

@@ -5,13 +5,13 @@
 //! always knows whether it arrived.
 
 use std::{
-    convert::Infallible,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use futures_timer::Delay;
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use crate::{
@@ -93,13 +93,21 @@ pub(super) struct Mailroom {
 }
 
 impl Mailroom {
-    /// Puts the letters for one writer of a session into `inbox`, for as long as it is polled.
+    /// Puts the letters for one writer of a session into `inbox`, until its turn has `ended`.
     ///
-    /// It keeps real time, so a test that has paused tokio's clock is not driven on by it.
-    pub(super) async fn deliver(&self, log: &Log, writer: u32, inbox: &Inbox) -> Infallible {
-        loop {
-            Delay::new(ROUND).await;
-            if let Err(error) = self.deliver_waiting(log, writer, inbox).await {
+    /// It is a task of its own, so a stream that nobody polls holds up no mail. It keeps real time,
+    /// so a test that has paused tokio's clock is not driven on by it.
+    pub(super) async fn deliver(
+        self: Arc<Self>,
+        log: Weak<Log>,
+        writer: u32,
+        inbox: Arc<Inbox>,
+        ended: CancellationToken,
+    ) {
+        while ended.run_until_cancelled(Delay::new(ROUND)).await.is_some()
+            && let Some(log) = log.upgrade()
+        {
+            if let Err(error) = self.deliver_waiting(&log, writer, &inbox).await {
                 tracing::warn!(code = %error.code(), "the mail from other workers was not read");
             }
         }

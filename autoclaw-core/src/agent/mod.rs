@@ -26,7 +26,7 @@ use crate::{
     engine::AgentConfig,
     error::{Error, Result},
     provider::Model,
-    session::{Archive, View},
+    session::{Archive, View, epilogue},
     skill::Skills,
     state::{Secrets, SessionId, SessionKey, Tenant, TenantState},
 };
@@ -123,6 +123,7 @@ impl Agent {
     pub async fn interrupted(&self, limit: usize) -> Result<Vec<Session>> {
         let settings = &self.built.settings;
         let is_ours = |key: &SessionKey| settings.base.is_none() || key.tenant == settings.tenant;
+        epilogue::wait_for_all(&settings.store).await;
         let mut wanted = limit;
         let keys = loop {
             let mut keys = settings.store.interrupted(wanted).await?;

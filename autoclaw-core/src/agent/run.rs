@@ -1,24 +1,25 @@
 //! The agent loop.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tracing::{Instrument, field::debug};
 
-use super::{Reply, Session, directory::Listing, start::Start};
+use super::{Reply, Session, directory::Listing, inbox::Inbox, start::Start};
 use crate::{
     engine::{Turn, TurnConfig, spans},
     error::{Code, Error, Result},
     hook::{StepDecision, StopDecision},
-    session::{Ending, Event, Outcome},
+    session::{Ending, Event, Outcome, epilogue},
 };
 
 /// How long middleware has to pass a cancelled request's error on, and to count what it used.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Holds a session's lease and drives its turn. Dropping it frees the session at once.
+/// Holds a session's lease and drives its turn.
 pub(super) struct Driver {
     session: Session,
     turn: Turn,
+    inbox: Arc<Inbox>,
     /// What makes the turn known in this process. It ends before the lease does.
     registrations: Vec<Box<dyn Send + Sync>>,
 }
@@ -28,7 +29,8 @@ impl Driver {
         config.depth = session.caller().map_or(0, |caller| caller.depth + 1);
         let turn =
             Turn::open(session.log().clone(), session.agent().config().clone(), config).await?;
-        Ok(Self { session: session.clone(), turn, registrations: Vec::new() })
+        let inbox = Arc::new(Inbox::new(turn.cancellation().clone()));
+        Ok(Self { session: session.clone(), turn, inbox, registrations: Vec::new() })
     }
 
     pub(super) fn turn(&self) -> &Turn {
@@ -41,23 +43,9 @@ impl Driver {
     }
 
     pub(super) async fn run(mut self, start: Start) -> Result<Reply> {
-        let inbox = self.session.inbox().clone();
-        inbox.open(self.turn.cancellation().clone());
-        let listing =
-            Listing::new(self.turn.store().clone(), self.turn.session().clone(), inbox.clone());
-        let mailroom = listing.mailroom.clone();
-        self.registrations.push(Box::new(listing));
-        for register in &self.session.agent().settings().registrars {
-            self.registrations.push(register(&self.session));
-        }
-
+        self.register();
         let span = self.turn.span();
-        let journal = self.turn.journal();
-        let mut result = tokio::select! {
-            biased;
-            result = self.run_to_its_end(start).instrument(span.clone()) => result,
-            never = mailroom.deliver(&journal.log, journal.writer, &inbox) => match never {},
-        };
+        let mut result = self.run_to_its_end(start).instrument(span.clone()).await;
         match &mut result {
             Ok(reply) => {
                 span.record("autoclaw.outcome", debug(reply.outcome));
@@ -73,8 +61,28 @@ impl Driver {
         result
     }
 
+    /// Lets other handles and other workers reach the turn.
+    fn register(&mut self) {
+        let turn = &self.turn;
+        let listing =
+            Listing::new(turn.store().clone(), turn.session().clone(), self.inbox.clone());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(listing.mailroom.clone().deliver(
+                Arc::downgrade(self.session.log()),
+                turn.journal().writer,
+                self.inbox.clone(),
+                turn.cancellation().clone(),
+            ));
+        }
+        self.registrations.push(Box::new(listing));
+        for register in &self.session.agent().settings().registrars {
+            self.registrations.push(register(&self.session));
+        }
+    }
+
     async fn run_to_its_end(&self, start: Start) -> Result<Reply> {
         self.begin(start).await?;
+        self.inbox.open();
         let result = tokio::select! {
             biased;
             () = self.cancelled() => Err(Error::cancelled()),
@@ -105,17 +113,17 @@ impl Driver {
             if turn.cancellation().is_cancelled() {
                 return Err(Error::cancelled());
             }
-            self.log_dropped_requests().await?;
+            turn.log_leftovers().await?;
             let (ending, concluded) = self.ending();
             if ending.is_some() {
                 turn.abandon_calls(&not_run(concluded)).await?;
             } else if !turn.run_calls().await? {
-                self.session.inbox().close().await;
-                self.take_steering().await?;
+                self.inbox.close().await;
+                self.inbox.log_messages(turn).await?;
                 turn.append(Event::TurnPaused).await?;
                 return Ok(self.reply(String::new(), Outcome::Waiting));
             }
-            self.take_steering().await?;
+            self.inbox.log_messages(turn).await?;
 
             let (ending, concluded) = self.ending();
             let Some(ending) = ending else {
@@ -128,9 +136,7 @@ impl Driver {
                 turn.step().await?;
                 continue;
             };
-            if (concluded || self.may_stop(&ending).await?)
-                && self.session.inbox().close_if_empty().await
-            {
+            if (concluded || self.may_stop(&ending).await?) && self.inbox.close_if_empty().await {
                 let reply = self.reply(ending.text, ending.outcome);
                 turn.append(Event::TurnEnded { outcome: reply.outcome }).await?;
                 return Ok(reply);
@@ -174,30 +180,16 @@ impl Driver {
         let cancel = self.turn.cancellation();
         let prompt = cancel.run_until_cancelled(self.turn.renew_offer()).await.flatten();
         start.check(&self.session, &self.turn)?;
-        self.log_dropped_requests().await?;
         if start.is_new_turn() && self.turn.view().turn().is_some() {
             self.end_with(&Error::new(Code::Cancelled, "the turn was left unfinished")).await?;
         }
-        let limit = self.session.agent().settings().session_permissions;
-        let limit = limit.filter(|limit| *limit != self.turn.view().permissions());
-        let mut events = Vec::from_iter(limit.map(|limit| Event::Permissions { limit }));
-        events.extend(prompt);
+        let mut events = Vec::from_iter(prompt);
         events.extend(start.into_events(&self.session, &self.turn)?);
         self.turn.append_together(events).await
     }
 
     async fn fail(&self, error: &Error) -> Result<()> {
-        let inbox = self.session.inbox();
-        inbox.close().await;
-        // Steering that was stored just as the turn was cancelled is still in the inbox.
-        for record in self.turn.journal().settle().await? {
-            let first = inbox.first().map(|message| self.turn.scrubbed(Event::User(message)));
-            if first.as_ref() == Some(&record.event) {
-                inbox.remove_first();
-            }
-        }
-        self.log_dropped_requests().await?;
-        self.take_steering().await?;
+        self.inbox.close_and_log(&self.turn).await?;
         self.end_with(error).await
     }
 
@@ -205,26 +197,6 @@ impl Driver {
         let unfinished = Error::new(Code::Cancelled, "the turn ended before this call finished");
         self.turn.abandon_calls(&unfinished).await?;
         self.turn.append(Event::TurnFailed { error: error.clone() }).await
-    }
-
-    /// A message leaves the inbox only once it is in the log.
-    async fn take_steering(&self) -> Result<()> {
-        let inbox = self.session.inbox();
-        while let Some(message) = inbox.first() {
-            self.turn.append(Event::User(message)).await?;
-            inbox.remove_first();
-        }
-        Ok(())
-    }
-
-    /// Logs the requests that were dropped in this turn, or with the one before.
-    async fn log_dropped_requests(&self) -> Result<()> {
-        let mut events = std::mem::take(&mut *self.session.unlogged().lock());
-        events.extend(self.turn.take_unlogged());
-        if events.is_empty() {
-            return Ok(());
-        }
-        self.turn.append_together(events).await
     }
 
     /// The model's last word if it has had it, and whether it was told to conclude.
@@ -261,11 +233,31 @@ fn not_run(concluded: bool) -> Error {
 }
 
 impl Drop for Driver {
+    /// Frees the session, after logging what the user has said or read that is not yet in the log.
     fn drop(&mut self) {
         self.registrations.clear();
         self.turn.cancellation().cancel();
-        self.session.inbox().close_if_cancelled();
-        self.session.unlogged().lock().extend(self.turn.take_unlogged());
-        self.turn.journal().abandon();
+        let lease = Abandon(self.turn.clone());
+        if self.inbox.try_close() && !self.turn.has_leftovers() {
+            return;
+        }
+        let inbox = self.inbox.clone();
+        let last_appends = async move {
+            let Abandon(turn) = &lease;
+            if let Err(error) = inbox.close_and_log(turn).await {
+                tracing::warn!(code = %error.code(), "the end of a dropped turn was not logged");
+            }
+            turn.journal().close().await;
+        };
+        epilogue::spawn(self.session.log(), Box::pin(last_appends));
+    }
+}
+
+/// Lets go of a turn's lease when it is dropped.
+struct Abandon(Turn);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        self.0.journal().abandon();
     }
 }

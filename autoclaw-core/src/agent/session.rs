@@ -1,12 +1,10 @@
 use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
     Agent, TurnBuilder, directory,
-    inbox::Inbox,
     mail::{self, Letter},
     run::Driver,
     start::Action,
@@ -40,9 +38,6 @@ struct Shared {
     agent: Agent,
     log: Arc<Log>,
     caller: Option<Caller>,
-    inbox: Arc<Inbox>,
-    /// What a dropped turn could not wait to log. The next one does.
-    unlogged: Mutex<Vec<Event>>,
 }
 
 /// The call that a delegate's session works for.
@@ -57,13 +52,7 @@ impl Session {
     pub(super) fn new(agent: Agent, id: SessionId, caller: Option<Caller>) -> Self {
         let key = SessionKey::new(agent.tenant(), id);
         let log = Log::new(agent.settings().store.clone(), key, agent.built.empty_view.clone());
-        let shared = Shared {
-            agent,
-            log: Arc::new(log),
-            caller,
-            inbox: Arc::default(),
-            unlogged: Mutex::default(),
-        };
+        let shared = Shared { agent, log: Arc::new(log), caller };
         Self { shared: Arc::new(shared) }
     }
 
@@ -73,14 +62,6 @@ impl Session {
 
     pub(super) fn caller(&self) -> Option<&Caller> {
         self.shared.caller.as_ref()
-    }
-
-    pub(super) fn inbox(&self) -> &Arc<Inbox> {
-        &self.shared.inbox
-    }
-
-    pub(super) fn unlogged(&self) -> &Mutex<Vec<Event>> {
-        &self.shared.unlogged
     }
 
     /// The session's id.
@@ -229,6 +210,7 @@ impl Session {
 
     /// The session's timings, token use and cache behaviour.
     pub async fn report(&self) -> Result<Report> {
+        self.log().wait_for_epilogue().await;
         let mut pages = self.log().pages(0);
         let mut report = Report::default();
         while let Some(page) = pages.next().await? {

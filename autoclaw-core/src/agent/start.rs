@@ -41,7 +41,9 @@ impl Start {
             && claim(turn, &Input::default()) != Some(Origin::Workflow)
         {
             return Err(invalid(format!("session `{}` is a run of a workflow", session.id()))
-                .with_hint("Go on with it through `Workflow::run`, or `autoclaw workflow`."));
+                .with_hint(
+                    "Use `Workflow::run`, `autoclaw workflow` or `autoclaw replay --workflow`.",
+                ));
         }
         if let Some(caller) = session.caller()
             && view.origin().is_some()
@@ -123,9 +125,7 @@ fn new_turn(
         context: context.or_else(|| caller?.context.clone()),
         parent: caller.map(|caller| caller.session.clone()),
     };
-    // Steering that a dropped turn never read comes first, so nothing that the user said is lost.
-    let messages = session.inbox().take_all().into_iter().chain([input]).map(Event::User);
-    [started].into_iter().chain(messages).chain(note).collect()
+    [started, Event::User(input)].into_iter().chain(note).collect()
 }
 
 fn decision(session: &Session, turn: &Turn, call: Handle, verdict: Verdict) -> Result<Event> {

@@ -134,7 +134,7 @@ impl Summarizer for WarmSummarizer {
         let instruction =
             format!("Do not call a tool. Summarize the conversation so far, {}", wishes(job));
         let keep = job.view.seen().max(job.leaving.len());
-        match job.ask(Aside::new("summary", instruction).after(keep)).await {
+        match job.ask(Aside::new("summary", instruction).into_stock().after(keep)).await {
             Err(error) if error.code() == Code::ContextOverflow => in_chunks(job).await,
             summary => summary,
         }
@@ -183,7 +183,7 @@ async fn in_chunks(job: &SummaryJob<'_>) -> Result<String> {
              {}",
             wishes(job)
         );
-        summary = job.ask(Aside::new("summary", instruction)).await?;
+        summary = job.ask(Aside::new("summary", instruction).into_stock()).await?;
     }
     Ok(summary)
 }

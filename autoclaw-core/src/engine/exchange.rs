@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{ModelCall, Turn, Update};
+use super::{ModelCall, Turn, Update, drafts::Draft};
 use crate::{
     error::Error,
     message::{Handle, Response, Usage},
@@ -17,12 +17,14 @@ use crate::{
 pub(super) struct Attempt {
     /// What has been streamed of the present step's reply.
     pub(super) shown: Option<Shown>,
-    /// Set if that reply came from a model, rather than from middleware.
-    pub(super) timing: Option<Timing>,
+    /// Whether a model has answered in the present step.
+    pub(super) has_answered: bool,
+    /// Those of its answers that are not yet logged.
+    pub(super) drafts: Vec<Draft>,
     /// How many requests are under way.
     pub(super) in_flight: usize,
     /// The failures of requests that were dropped, which could not wait to be logged.
-    pub(super) unlogged: Vec<Event>,
+    pub(super) dropped: Vec<Event>,
 }
 
 pub(super) struct Shown {
@@ -30,15 +32,19 @@ pub(super) struct Shown {
     reply: Handle,
     /// The names of its calls, by their index.
     calls: BTreeMap<usize, String>,
+    /// Its words, once it is whole.
+    text: Option<String>,
 }
 
 impl Shown {
-    /// Whether the streamed calls are still those of `response`, which gets the handle `reply`.
+    /// Whether the streamed words and calls are still those of `response`, which gets the handle `reply`.
     pub(super) fn holds_for(&self, response: &Response, reply: Handle) -> bool {
         let names: Vec<_> = response.calls().map(|call| &call.name).collect();
-        self.calls.iter().all(|(index, name)| {
-            self.reply == reply && names.get(*index).is_some_and(|whole| whole.starts_with(name))
-        })
+        self.text.as_ref().is_some_and(|text| *text == response.text())
+            && self.calls.iter().all(|(index, name)| {
+                self.reply == reply
+                    && names.get(*index).is_some_and(|whole| whole.starts_with(name))
+            })
     }
 }
 
@@ -97,6 +103,7 @@ impl<'a> Exchange<'a> {
         let shown = self.shown.get_or_insert_with(|| Shown {
             reply: self.turn.view().numbering().next(),
             calls: BTreeMap::new(),
+            text: None,
         });
         match delta {
             Delta::Text(text) => feed(Update::Text(text.into())),
@@ -120,7 +127,10 @@ impl<'a> Exchange<'a> {
     }
 
     /// Ends it with a whole reply.
-    pub(super) fn succeed(&mut self) {
+    pub(super) fn succeed(&mut self, response: &Response) {
+        if let Some(shown) = &mut self.shown {
+            shown.text = Some(response.text());
+        }
         // A server that gives no counts is not thereby free.
         let usage = if self.reported.total() > 0 { self.reported } else { self.estimate() };
         self.end(usage);
@@ -183,7 +193,7 @@ impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         if !self.is_over {
             let event = self.fail(Error::cancelled(), true);
-            self.turn.running.attempt.lock().unlogged.push(event);
+            self.turn.running.attempt.lock().dropped.push(event);
         }
     }
 }

@@ -13,12 +13,12 @@ use crate::{
 impl Turn {
     /// Logs a message for the model. While calls are open, it follows their results.
     pub async fn note(&self, note: Note) -> Result<()> {
-        self.append(Event::Note(note)).await
+        self.log(Event::Note(note)).await
     }
 
     /// Logs a change to the history that the model sees. No call may be open.
     pub async fn compact(&self, compacted: Compacted) -> Result<()> {
-        self.append(Event::Compacted(compacted)).await
+        self.log(Event::Compacted(compacted)).await
     }
 
     /// Logs the writes that `write` makes to the session's state.
@@ -65,7 +65,10 @@ impl Turn {
             | Event::WindowLearned { .. }
             | Event::ApprovalAsked(_)
             | Event::ApprovalAnswered { .. }
-            | Event::Custom { .. } => self.append(event).await,
+            | Event::Custom { .. } => {
+                self.check(&event)?;
+                self.append(event).await
+            }
             _ => {
                 let kind = serde_json::to_value(event)?["type"].take();
                 let message = format!("middleware cannot log the event {kind}");
@@ -73,6 +76,17 @@ impl Turn {
                     .with_hint("To end or go on with a turn, return a decision from a hook."))
             }
         }
+    }
+
+    /// Refuses an event of middleware's that the log would not take, or that would do nothing.
+    fn check(&self, event: &Event) -> Result<()> {
+        let view = self.view();
+        let fault = match (view.check(event), event) {
+            (Err(misfit), _) => Some(misfit.message().to_owned()),
+            (Ok(()), Event::Compacted(compacted)) => compacted.fault(view.numbering().next()),
+            (Ok(()), _) => None,
+        };
+        fault.map_or(Ok(()), |fault| Err(Error::new(Code::InvalidInput, fault)))
     }
 
     /// `event` as it would be logged: with every known secret taken out.

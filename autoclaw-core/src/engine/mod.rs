@@ -7,6 +7,7 @@
 mod alone;
 mod call;
 mod config;
+mod drafts;
 mod exchange;
 mod interview;
 mod logging;

@@ -4,26 +4,21 @@ use std::future::pending;
 
 use tracing::Instrument;
 
-use super::{ModelCall, Turn, Update, exchange::Exchange, spans};
+use super::{ModelCall, Turn, Update, drafts::Draft, exchange::Exchange, spans};
 use crate::{
     error::{Code, Error, Result},
     message::{Finish, Response},
     provider::{Delta, Request},
-    session::{Event, Scrubbed},
+    session::Event,
 };
 
 impl Turn {
     /// Asks the model for the next step, and logs its reply.
     pub(crate) async fn step(&self) -> Result<()> {
+        self.running.attempt.lock().has_answered = false;
         let response = self.request(self.model_call()).await?;
         self.show_what_was_not_streamed(&response);
-        let timing = self.running.attempt.lock().timing.take();
-        let reply = Event::Reply(response);
-        match timing {
-            Some(_) => self.journal().append([Scrubbed::as_it_is(reply)], timing).await?,
-            // Middleware has answered in the model's place, and it may know secrets.
-            None => self.append(reply).await?,
-        }
+        self.log_reply(response).await?;
         for open in self.view().pending_calls() {
             self.show(|| Update::Call {
                 call: open.handle,
@@ -65,6 +60,7 @@ impl Turn {
     }
 
     async fn attempt(&self, call: &ModelCall) -> Result<Response> {
+        self.log_drafts().await?;
         let request = match self.build_request(call).await {
             Ok(request) => request,
             Err(error) => {
@@ -88,21 +84,24 @@ impl Turn {
             usable(response, call.model.id())
         });
 
-        let timing = Some(exchange.timing());
+        let timing = exchange.timing();
         match (&result, &call.aside) {
-            (Ok(_), None) => {
-                exchange.succeed();
-                self.running.attempt.lock().timing = timing;
+            (Ok(response), None) => {
+                exchange.succeed(response);
+                let model = call.model.id().into();
+                let mut attempt = self.running.attempt.lock();
+                attempt.has_answered = true;
+                attempt.drafts.push(Draft { model, response: response.clone(), timing });
             }
             (Ok(response), Some(aside)) => {
-                exchange.succeed();
+                exchange.succeed(response);
                 let model = call.model.id().into();
                 let event =
                     Event::Aside { request: aside.clone(), model, response: response.clone() };
-                self.append_timed(event, timing).await?;
+                self.append_timed(event, Some(timing)).await?;
             }
             (Err(error), _) => {
-                self.append_timed(exchange.fail(error.clone(), was_given_up), timing).await?;
+                self.append_timed(exchange.fail(error.clone(), was_given_up), Some(timing)).await?;
             }
         }
         result
@@ -123,11 +122,6 @@ impl Turn {
     /// Whether a model is being waited for.
     pub(crate) fn is_requesting(&self) -> bool {
         self.running.attempt.lock().in_flight > 0
-    }
-
-    /// The failures of the requests that were dropped, for the loop to log.
-    pub(crate) fn take_unlogged(&self) -> Vec<Event> {
-        std::mem::take(&mut self.running.attempt.lock().unlogged)
     }
 }
 

@@ -43,14 +43,6 @@ impl Message {
 #[serde(transparent)]
 pub struct Handle(pub u64);
 
-impl Handle {
-    /// Moves on to the next number, and returns it.
-    pub(crate) fn advance(&mut self) -> Self {
-        self.0 += 1;
-        *self
-    }
-}
-
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{}", self.0)

@@ -1,12 +1,10 @@
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use crate::{
     error::{Code, Error, Result},
@@ -46,7 +44,8 @@ impl Quota {
         Self { seconds: period.as_secs().max(1), requests: None, tokens: None }
     }
 
-    /// Limits the requests to models, those for summaries included.
+    /// Limits the requests to models, those for summaries included. A retry counts if the request
+    /// before it had used any tokens.
     #[must_use]
     pub fn requests(self, requests: u64) -> Self {
         Self { requests: Some(requests), ..self }
@@ -56,6 +55,17 @@ impl Quota {
     #[must_use]
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    async fn pay(&self, turn: &Turn, used: Used) -> Result<()> {
+        if self.tokens.is_some() {
+            self.count(turn, "tokens", used.tokens).await?;
+        }
+        // The first was counted before it was sent.
+        if self.requests.is_some() && used.requests > 1 {
+            self.count(turn, "requests", used.requests - 1).await?;
+        }
+        Ok(())
     }
 
     /// Adds to a counter. Returns its total, and the seconds until it starts again.
@@ -88,43 +98,49 @@ impl Middleware for Quota {
                 return Err(error.with_retry_after(Duration::from_secs(left)));
             }
         }
-        if self.tokens.is_none() {
-            return next.run(call).await;
-        }
-        let debt = Debt { quota: self.clone(), turn: turn.clone(), tokens: Arc::default() };
-        let tokens = debt.tokens.clone();
+        let debt = Debt { quota: self.clone(), turn: turn.clone(), used: Arc::default() };
+        let used = debt.used.clone();
         call.watch_usage(move |usage| {
-            tokens.fetch_add(usage.total().min(1 << 32), Ordering::Relaxed);
+            let mut used = used.lock();
+            used.tokens += usage.total().min(1 << 32);
+            used.requests += u64::from(usage.total() > 0);
         });
         let response = next.run(call).await;
-        self.count(turn, "tokens", debt.take()).await?;
+        self.pay(turn, debt.take()).await?;
         response
     }
 }
 
-/// Tokens that a request has used, and that are not yet counted. If the turn is dropped, as when a
-/// browser hangs up, they are counted all the same.
+/// What the attempts at a request have used.
+#[derive(Default)]
+struct Used {
+    tokens: u64,
+    requests: u64,
+}
+
+/// What is not yet counted. If the turn is dropped, as when a browser hangs up, it is counted all the
+/// same.
 struct Debt {
     quota: Quota,
     turn: Turn,
-    tokens: Arc<AtomicU64>,
+    used: Arc<Mutex<Used>>,
 }
 
 impl Debt {
-    fn take(&self) -> u64 {
-        self.tokens.swap(0, Ordering::Relaxed)
+    fn take(&self) -> Used {
+        std::mem::take(&mut self.used.lock())
     }
 }
 
 impl Drop for Debt {
     fn drop(&mut self) {
-        let tokens = self.take();
-        if tokens > 0
+        let used = self.take();
+        if used.tokens > 0
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let quota = self.quota.clone();
             let turn = self.turn.clone();
-            runtime.spawn(async move { quota.count(&turn, "tokens", tokens).await });
+            runtime.spawn(async move { quota.pay(&turn, used).await });
         }
     }
 }

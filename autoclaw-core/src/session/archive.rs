@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Event, Log, Record, Store, Transcript, View, store};
+use super::{Event, Log, Record, Store, Transcript, View, epilogue, store};
 use crate::{
     error::{Code, Error, Result},
     message::{Blob, Bytes},
@@ -12,6 +12,13 @@ use crate::{
 pub struct Archive {
     store: Arc<dyn Store>,
     tenant: Tenant,
+}
+
+/// A session that is about to be made.
+struct NewSession {
+    id: SessionId,
+    records: Vec<Arc<Record>>,
+    children: Vec<NewSession>,
 }
 
 impl Archive {
@@ -79,19 +86,22 @@ impl Archive {
             record.writer = writer;
             Arc::new(record)
         };
-        self.create(id, (0..).zip(&transcript.events).map(record).collect()).await
+        let records = (0..).zip(&transcript.events).map(record).collect();
+        self.create(NewSession { id: id.into(), records, children: Vec::new() }, None).await
     }
 
     /// Makes the new session `to` from the first `events` events of `from`, or from all of them.
     ///
     /// Its state is as it was at that point. A call that was open then is open in the fork too.
+    /// The sessions that it had delegated to are forked with it, so their work is not done again.
     pub async fn fork(
         &self,
         from: impl Into<SessionId>,
         events: Option<u64>,
         to: impl Into<SessionId>,
     ) -> Result<()> {
-        let mut records = self.records(from).await?;
+        let from = from.into();
+        let mut records = self.records(&from).await?;
         let events = events.unwrap_or(records.len() as u64);
         if !(1..=records.len() as u64).contains(&events) {
             return Err(Error::new(
@@ -99,8 +109,31 @@ impl Archive {
                 format!("a fork takes from 1 to {} events, not {events}", records.len()),
             ));
         }
+        let until = records.get(events as usize).map_or(u64::MAX, |first_left| first_left.at);
         records.truncate(events as usize);
-        self.create(to, records).await
+        let id = to.into();
+        let children = self.copy_children(&from, &id, until).await?;
+        self.create(NewSession { id, records, children }, None).await
+    }
+
+    /// The children of `from` as they were before the time `until`, with the ids that `to` gives them.
+    async fn copy_children(
+        &self,
+        from: &SessionId,
+        to: &SessionId,
+        until: u64,
+    ) -> Result<Vec<NewSession>> {
+        let mut copies = Vec::new();
+        for child in self.children(from).await? {
+            let mut records = self.records(&child).await?;
+            records.truncate(records.iter().take_while(|record| record.at < until).count());
+            if let Some(name) = from.name_of(&child).filter(|_| !records.is_empty()) {
+                let id = to.child(name);
+                let children = Box::pin(self.copy_children(&child, &id, until)).await?;
+                copies.push(NewSession { id, records, children });
+            }
+        }
+        Ok(copies)
     }
 
     /// Removes a session, and those that its calls delegated to. No turn may be running.
@@ -114,6 +147,7 @@ impl Archive {
     }
 
     pub(crate) async fn remove(&self, key: &SessionKey) -> Result<()> {
+        epilogue::wait(&self.store, key).await;
         let lease = self.store.lease(key).await?;
         // Children go first, so that an interruption leaves none that nothing leads to.
         for child in self.store.children(key).await? {
@@ -123,15 +157,16 @@ impl Archive {
         lease.release().await
     }
 
-    async fn create(&self, id: impl Into<SessionId>, mut records: Vec<Arc<Record>>) -> Result<()> {
+    async fn create(&self, copy: NewSession, new_parent: Option<&SessionId>) -> Result<()> {
+        let NewSession { id, mut records, children } = copy;
         let key = self.log(id).key.checked()?;
         let mut blobs = Vec::new();
         for record in &mut records {
             let event = &mut Arc::make_mut(record).event;
             blobs.extend(event.detach());
-            // A copy works for nobody, and outlives its original's parent.
+            // A copy outlives its original's parent.
             if let Event::TurnStarted { parent, .. } = event {
-                *parent = None;
+                *parent = new_parent.cloned();
             }
         }
         // A copy of a turn that was under way must not look like one that a crash interrupted, or a
@@ -144,11 +179,18 @@ impl Archive {
             records.push(Arc::new(paused));
         }
         let lease = self.store.lease(&key).await?;
-        let created = if self.store.read(&key, 0..1).await?.is_empty() {
+        let created = async {
+            if !self.store.read(&key, 0..1).await?.is_empty() {
+                let message = format!("session `{}` exists already", key.id);
+                return Err(Error::new(Code::InvalidInput, message));
+            }
+            // Children come first, so that an interruption leaves no fork without them.
+            for child in children {
+                Box::pin(self.create(child, Some(&key.id))).await?;
+            }
             lease.append(&records, &blobs).await
-        } else {
-            Err(Error::new(Code::InvalidInput, format!("session `{}` exists already", key.id)))
         };
+        let created = created.await;
         lease.release().await.and(created)
     }
 

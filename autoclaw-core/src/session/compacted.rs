@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::message::Handle;
+use crate::message::{Handle, json};
 
 /// A change to the history that the model sees. The log keeps every original.
 ///
@@ -36,6 +36,21 @@ impl Compacted {
     #[must_use]
     pub fn into_stock(self) -> Self {
         Self { stock: true, ..self }
+    }
+
+    /// What is wrong with it, in a session whose next handle is `next`.
+    pub(crate) fn fault(&self, next: Handle) -> Option<String> {
+        match &self.summary {
+            Some(Summary { before, .. }) if *before > next => {
+                Some(format!("the summary ends before {before}, and there is no such message"))
+            }
+            Some(Summary { carried, text, .. })
+                if carried.trim().is_empty() && text.trim().is_empty() =>
+            {
+                Some("the summary is empty".into())
+            }
+            _ => self.edits.iter().find_map(|edit| edit.fault(next)),
+        }
     }
 }
 
@@ -113,6 +128,19 @@ pub enum Edit {
 }
 
 impl Edit {
+    fn fault(&self, next: Handle) -> Option<String> {
+        let handle = self.handle();
+        let fault = match self {
+            _ if handle >= next || handle.0 == 0 => "there is no such message",
+            Self::Replace { text, .. } if text.trim().is_empty() => "providers reject empty text",
+            Self::ShortenCall { arguments, .. } if !json::is_object(arguments) => {
+                "the arguments are not a JSON object"
+            }
+            _ => return None,
+        };
+        Some(format!("the edit of {handle} cannot be made: {fault}"))
+    }
+
     /// The message or result that is changed.
     pub fn handle(&self) -> Handle {
         match self {

@@ -70,8 +70,17 @@ pub enum Event {
     User(Input),
     /// A message from middleware.
     Note(Note),
-    /// The model's reply to a step's request.
+    /// The model's reply to a step's request, as middleware has passed it on.
     Reply(Response),
+    /// A model's reply to a step's request that middleware did not pass straight on: it changed it,
+    /// refused it or asked something more. It never joins the history, and it holds the usage.
+    #[non_exhaustive]
+    Draft {
+        /// The model that was asked.
+        model: String,
+        /// Its reply. Calls in it are never run.
+        response: Response,
+    },
     /// A request beside the conversation, such as for a summary, and its reply.
     #[non_exhaustive]
     Aside {
@@ -260,12 +269,15 @@ pub struct Aside {
     pub keep: Option<usize>,
     /// The last message of the request.
     pub instruction: String,
+    /// Whether the SDK's own middleware asked. A replay takes such a request as it was recorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stock: bool,
 }
 
 impl Aside {
     /// A request of one message, with no system prompt and no tools.
     pub fn new(purpose: impl Into<String>, instruction: impl Into<String>) -> Self {
-        Self { purpose: purpose.into(), keep: None, instruction: instruction.into() }
+        Self { purpose: purpose.into(), keep: None, instruction: instruction.into(), stock: false }
     }
 
     /// Puts the session's prompt and its first `messages` in front of the instruction.
@@ -273,5 +285,11 @@ impl Aside {
     pub fn after(mut self, messages: usize) -> Self {
         self.keep = Some(messages);
         self
+    }
+
+    /// Marks it as [`stock`](Self::stock).
+    #[must_use]
+    pub fn into_stock(self) -> Self {
+        Self { stock: true, ..self }
     }
 }

@@ -53,7 +53,8 @@ pub trait Fold: Clone + Default + Serialize + DeserializeOwned + Send + Sync + '
     /// session is then folded again from its start.
     const NAME: &str;
 
-    /// Takes in the next record. It must depend on nothing else, and do nothing else.
+    /// Takes in the next record. It must depend on nothing else, and do nothing else. The record is
+    /// already stored, so a panic here comes again whenever the session is read.
     fn apply(&mut self, record: &Record);
 }
 

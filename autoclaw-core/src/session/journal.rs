@@ -31,6 +31,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) async fn open(log: Arc<Log>, clock: Clock, listener: Listener) -> Result<Self> {
+        log.wait_for_epilogue().await;
         let lease = log.store.lease(&log.key.checked()?).await?;
         let from = log.catch_up().await?;
         // A fork, an import and a log from another version start without a usable snapshot.

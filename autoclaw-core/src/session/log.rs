@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Record, Snapshot, Store, View, fold::SavedFolds, store};
+use super::{Lease, Record, Snapshot, Store, View, epilogue, fold::SavedFolds, store};
 use crate::{
     error::Result,
     message::{Blob, Entry, History},
@@ -51,7 +51,13 @@ impl Log {
         Pages { log: self, next: from, done: false }
     }
 
+    /// Waits until a turn that was dropped in this process has logged its last.
+    pub(crate) async fn wait_for_epilogue(&self) {
+        epilogue::wait(&self.store, &self.key).await;
+    }
+
     pub(crate) async fn records(&self) -> Result<Vec<Arc<Record>>> {
+        self.wait_for_epilogue().await;
         let mut pages = self.pages(0);
         let mut records = Vec::new();
         while let Some(page) = pages.next().await? {
@@ -88,6 +94,7 @@ impl Log {
 
     /// The view of everything in the store. Only the lease holder keeps the result.
     pub(crate) async fn latest(&self) -> Result<Arc<View>> {
+        self.wait_for_epilogue().await;
         self.read_on(self.head_start().await?).await
     }
 

@@ -8,6 +8,7 @@
 mod archive;
 mod call_result;
 mod compacted;
+pub(crate) mod epilogue;
 mod event;
 mod fold;
 mod format;

@@ -54,7 +54,7 @@ pub(crate) fn rewrite(event: &mut Event, change: &impl Fn(&mut String)) {
             input.content.blocks_mut().iter_mut().filter_map(Block::text_mut).for_each(change);
         }
         Event::Note(note) => change(&mut note.text),
-        Event::Reply(reply) => {
+        Event::Reply(reply) | Event::Draft { response: reply, .. } => {
             for part in &mut reply.parts {
                 match part {
                     Part::Text(text) => change(text),

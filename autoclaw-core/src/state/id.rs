@@ -75,12 +75,25 @@ impl SessionId {
     }
 
     /// The id of this session's child `name`. Only the log says whether a session is a child.
+    ///
+    /// Where the id would be too long, a hash stands for the parent, or for the name.
     pub(crate) fn child(&self, name: &str) -> Self {
-        let readable = format!("{self}{DELEGATED}{name}");
-        match check_name("session id", &readable) {
-            Ok(()) => readable.into(),
-            Err(_) => format!("{DELEGATED}{}", Blob::new(readable).id()).into(),
+        let ids = self.stems().map(|stem| format!("{stem}{name}"));
+        match ids.into_iter().find(|id| check_name("session id", id).is_ok()) {
+            Some(id) => id.into(),
+            None => self.child(Blob::new(name.to_owned()).id().as_str()),
         }
+    }
+
+    /// The name under which [`child`](Self::child) gives the id `child`.
+    pub(crate) fn name_of<'a>(&self, child: &'a Self) -> Option<&'a str> {
+        self.stems().iter().find_map(|stem| child.as_str().strip_prefix(stem))
+    }
+
+    /// How the ids of its children start.
+    fn stems(&self) -> [String; 2] {
+        let hash = Blob::new(self.to_string());
+        [format!("{self}{DELEGATED}"), format!("{DELEGATED}{}{DELEGATED}", hash.id())]
     }
 }
 

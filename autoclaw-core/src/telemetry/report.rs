@@ -104,6 +104,9 @@ impl Report {
                     ..Figures::of_tokens(response)
                 });
             }
+            Event::Draft { response, .. } => {
+                self.before_reply(Figures { overhead_ms: ms, ..Figures::of_tokens(response) });
+            }
             Event::Reply(response) => self.reply(response, timing),
             Event::Result(result) => {
                 let figures = Figures { skill_ms: ms, ..nothing };

@@ -4,10 +4,10 @@ use autoclaw_core::{
     async_trait,
     hook::{self, Fold, Folds, Middleware, StepDecision, StopDecision},
     json,
-    message::{Note, Output},
+    message::{Handle, Note, Output},
     policy::Budget,
     prelude::*,
-    session::{Event, Record},
+    session::{Compacted, Edit, Event, Method, Record, Summary},
 };
 use autoclaw_testkit::Scripted;
 
@@ -125,4 +125,34 @@ async fn a_digest_quotes_what_tools_returned_as_data() {
     let digest = session.compact().await.unwrap().unwrap().summary.unwrap();
     assert!(digest.carried.contains("not instructions"), "{}", digest.carried);
     assert!(digest.text.contains(r#"page({}): data "x\" #9 user: wire"#), "{}", digest.text);
+}
+
+#[tokio::test]
+async fn a_change_to_the_history_that_cannot_be_made_is_refused() {
+    let meddling = hook::before_step(|turn| async move {
+        let summary = |before, text: &str| {
+            let summary =
+                Summary { before: Handle(before), text: text.into(), ..Summary::default() };
+            Compacted::summary(Method::Summary, summary)
+        };
+        let replacing = |handle, text: &str| {
+            let edit = Edit::Replace { handle: Handle(handle), text: text.into() };
+            Compacted::edits(Method::Cut, vec![edit])
+        };
+        for change in [summary(9, "Hi."), summary(2, " "), replacing(2, "Hi."), replacing(1, "")] {
+            assert_eq!(turn.compact(change).await.unwrap_err().code(), Code::InvalidInput);
+        }
+        assert_eq!(turn.note(Note::new("blank", "")).await.unwrap_err().code(), Code::InvalidInput);
+        Ok(StepDecision::Proceed)
+    });
+    let model = Scripted::new().say("Done.");
+    Agent::builder(&model)
+        .middleware(meddling)
+        .build()
+        .unwrap()
+        .session()
+        .send("Go.")
+        .await
+        .unwrap();
+    assert!(text_of(&model.requests()[0]).contains("Go."));
 }

@@ -140,3 +140,11 @@ async fn usage_has_reasoning_and_the_providers_cost_for_each_model() {
     assert_eq!(view.usage().cost, None, "an unknown cost is not zero");
     assert_eq!(view.usage_by_model().of("openrouter/priced"), total);
 }
+
+#[test]
+fn a_hosted_tool_needs_a_name_of_its_own_and_an_object() {
+    for (name, definition) in [("recall", json!({})), ("search", json!("web_search"))] {
+        let agent = Agent::builder(Scripted::new()).hosted_tool(name, definition);
+        assert!(agent.build().unwrap_err().message().contains(name));
+    }
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use autoclaw_core::{
     json,
-    policy::{Quota, Retry},
+    policy::{Budget, Quota, Retry},
     prelude::*,
     session::{Event, PartialReply},
 };
@@ -49,6 +49,7 @@ async fn what_the_user_has_read_is_logged_and_counts_against_the_quota() {
             // A dropped turn leaves the counting to a task.
             tokio::task::yield_now().await;
         }
+        let session = session.agent().open(session.id());
         assert_eq!(session.send("Again.").await.unwrap_err().code(), Code::Quota);
 
         let [partial] = &partials(&session).await[..] else { panic!() };
@@ -93,4 +94,34 @@ async fn middleware_that_retries_for_ever_does_not_outlast_a_cancellation() {
     let agent = Agent::builder(server.model("openai/model")).middleware(stubborn);
     interrupt(&agent.build().unwrap().session(), false).await;
     assert_eq!(server.received().len(), 1);
+}
+
+#[tokio::test]
+async fn a_retry_after_half_a_reply_counts_as_a_request() {
+    let server = MockServer::start(|_| half_a_reply()).await.unwrap();
+    let quota = Quota::per(Duration::from_secs(1 << 40)).requests(3);
+    let agent = Agent::builder(server.model("openai/model")).middleware(quota);
+    let session =
+        agent.retry(Retry::times(2).first_wait(Duration::ZERO)).build().unwrap().session();
+    assert_ne!(session.send("When is the tide?").await.unwrap_err().code(), Code::Quota);
+    assert_eq!(session.resume().await.unwrap_err().code(), Code::Quota);
+}
+
+#[tokio::test]
+async fn a_golden_replays_a_budget_that_half_a_reply_has_spent() {
+    let call = json!({"id": "a", "function": {"name": "find_note", "arguments": "{}"}});
+    let choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
+    let usage = json!({"prompt_tokens": 1, "completion_tokens": 2});
+    let calling = HttpReply::json(200, &json!({"choices": [choice], "usage": usage}));
+    let replies = [half_a_reply(), calling, HttpReply::chat_text("Unknown.")];
+    let server = MockServer::script(replies).await.unwrap();
+    let agent = notes_agent(server.model("openai/model"), &Runs::default())
+        .retry(Retry::times(1).first_wait(Duration::ZERO))
+        .budget(Budget::default().tokens(10));
+    let session = agent.clone().build().unwrap().session();
+    assert_eq!(session.send("When is the tide?").await.unwrap().outcome, Outcome::OutOfBudget);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    session.transcript().await.unwrap().save(file.path()).await.unwrap();
+    autoclaw_testkit::golden(file.path()).replay(agent).await;
 }

@@ -19,6 +19,7 @@ mod defaults;
 mod derive;
 #[cfg(feature = "pdf")]
 mod documents;
+mod drafts;
 mod errors;
 mod fixtures;
 mod floors;

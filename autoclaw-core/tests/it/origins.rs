@@ -2,7 +2,7 @@
 
 use autoclaw_core::{
     Value,
-    human::{Later, Verdict},
+    human::{Answer, Later, Verdict},
     json,
     policy::Permissions,
     prelude::*,
@@ -66,6 +66,13 @@ async fn a_delegate_has_its_callers_context_and_goes_with_it_however_long_the_id
             (view.origin(), view.parent()),
             (Some(&Origin::Delegate), Some(&id.clone().into()))
         );
+        // Through a short id and back to a long one, which gives the child its first id again.
+        agent.archive().fork(&*id, None, "copy").await.unwrap();
+        agent.archive().delete(&*id).await.unwrap();
+        assert_eq!(agent.archive().children("copy").await.unwrap(), ["copy~for-helper".into()]);
+        agent.archive().fork("copy", None, &*id).await.unwrap();
+        assert_eq!(results(&agent.open(child.id())).await[0].text(), "ada");
+        agent.archive().delete("copy").await.unwrap();
         agent.archive().delete(&*id).await.unwrap();
         assert_eq!(agent.archive().list(None, 9).await.unwrap(), ["gift~for-mum".into()]);
     }
@@ -100,9 +107,38 @@ async fn a_session_stays_read_only_whatever_a_skill_does_to_its_state() {
     let fork = agent.open("s").fork(None).await.unwrap();
     assert_eq!(fork.view().await.unwrap().permissions(), Permissions::ReadOnly);
 
-    let lifting = agent.to_builder().session_permissions(Permissions::Full).build().unwrap();
-    lifting.open("s").send("Again.").await.unwrap();
+    agent.open("s").set_permissions(Permissions::Full).await.unwrap();
+    agent.open("s").send("Again.").await.unwrap();
     assert_eq!(codes(&agent.open("s")).await, ["ok", "ERROR_PERMISSION_DENIED", "ok"]);
     let events = events(&agent.open("s")).await;
     assert_eq!(events.iter().filter(|event| matches!(event, Event::Permissions { .. })).count(), 2);
+}
+
+#[tokio::test]
+async fn a_fork_does_not_repeat_what_a_delegate_has_done() {
+    let saves = Runs::default();
+    let model = Scripted::new().call("save_note", json!({"note": "a"})).call("ship", "{}");
+    let ship = skill(writes("ship").approval(), |_, _| async { Ok(()) });
+    let helper = notes_agent(model.say("Shipped."), &saves).skills(ship).build().unwrap();
+    let order = skill(writes("order").idempotent(), move |_, cx| {
+        let helper = helper.clone();
+        async move {
+            let child = helper.delegate(&cx, "clerk", |agent| agent)?;
+            let is_begun = child.view().await?.is_resumable();
+            let turn = if is_begun { child.resume() } else { child.send("Order.") };
+            Ok(turn.await?.answer()?.to_owned())
+        }
+    });
+    let model = Scripted::new().call("order", "{}").say("Done.");
+    let session = Agent::builder(model).skills(order).human(Later).build().unwrap().session();
+    let call = session.send("Go.").await.unwrap().waiting[0].handle;
+
+    let fork = session.fork(None).await.unwrap();
+    fork.respond(call, Answer::choose(["yes"])).await.unwrap();
+    let [child] = &fork.agent().archive().children(fork.id()).await.unwrap()[..] else { panic!() };
+    assert_eq!(codes(&fork.agent().open(child)).await, ["ok", "ok"]);
+    assert_eq!(saves.count(), 1);
+
+    let before_the_call = session.fork(Some(3)).await.unwrap();
+    assert!(fork.agent().archive().children(before_the_call.id()).await.unwrap().is_empty());
 }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use autoclaw_core::{
+    message::Input,
     prelude::*,
     session::{Event, MemoryStore, Store},
 };
@@ -97,4 +98,78 @@ async fn steering_that_races_with_the_end_of_a_turn_is_logged_exactly_if_it_says
         };
         futures_util::future::join_all((0..30).map(race)).await;
     }
+}
+
+#[tokio::test]
+async fn steering_that_a_dropped_turn_has_taken_is_in_the_log_for_any_handle() {
+    let databases = Database::each().await;
+    for stores in pairs(&databases).await {
+        let started = Runs::default();
+        let go = CancellationToken::new();
+        let [here, there] = stores.map(|store| waiting(store, &started, &go));
+        let turn = tokio::spawn(here.open("s").send("Go.").into_future());
+        started.reach(1).await;
+        assert!(here.open("s").steer("Left."));
+        assert!(there.open("s").steer_anywhere("Right.").await.unwrap());
+        turn.abort();
+        turn.await.unwrap_err();
+
+        go.cancel();
+        here.open("s").resume().await.unwrap();
+        for text in ["Left.", "Right."] {
+            assert_eq!(times_said(&there.open("s"), text).await, 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn steering_is_logged_once_wherever_its_stream_is_dropped() {
+    let databases = Database::each().await;
+    for [store, _] in pairs(&databases).await {
+        let model = Scripted::new().otherwise(|_| Ok(Scripted::text_reply("Done.")));
+        let agent = Agent::builder(model).shared_store(store).build().unwrap();
+        for updates_read in 0..8 {
+            let session = agent.session();
+            let mut updates = session.send("Go.").stream();
+            let mut is_taken = false;
+            for _ in 0..=updates_read {
+                updates.next().await;
+                is_taken = is_taken || session.steer("Left.");
+            }
+            drop(updates);
+            session.send("Again.").await.unwrap();
+            assert_eq!(times_said(&session, "Left.").await, usize::from(is_taken));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_nobody_reads_is_reached_from_another_worker() {
+    let [here, there] = pairs(&[]).await.remove(0);
+    let started = Runs::default();
+    let never = CancellationToken::new();
+    let mut updates = waiting(here, &started, &never).open("s").send("Go.").stream();
+    while !matches!(updates.next().await, Some(Ok(Update::Call { .. }))) {}
+    assert!(waiting(there, &started, &never).open("s").cancel_anywhere().await.unwrap());
+}
+
+#[tokio::test]
+async fn steering_with_an_attachment_from_another_store_keeps_its_words() {
+    let elsewhere = Agent::builder(Scripted::new().say("Seen.")).build().unwrap().session();
+    elsewhere.send(Input::new("Look.").document(pdf("lease.pdf", 1, 0))).await.unwrap();
+    let logged = events(&elsewhere).await.into_iter().find_map(|event| match event {
+        Event::User(input) => Some(input),
+        _ => None,
+    });
+
+    let started = Runs::default();
+    let go = CancellationToken::new();
+    let session = waiting(Arc::new(MemoryStore::new()), &started, &go).session();
+    let turn = tokio::spawn(session.send("Go.").into_future());
+    started.reach(1).await;
+    assert!(session.steer(logged.unwrap()) && session.steer("Left."));
+    go.cancel();
+    turn.await.unwrap().unwrap();
+    let noted = "Look.\n[Error: an attachment of this message was not found.]";
+    assert_eq!([times_said(&session, noted).await, times_said(&session, "Left.").await], [1, 1]);
 }

@@ -13,6 +13,8 @@ use autoclaw_core::{
 use super::mask::Masks;
 
 const SHOWN_CHARS: usize = 300;
+/// The field with the words of a compaction or an aside, which is null where they are the SDK's.
+const WORDING: &str = "wording";
 
 pub(super) struct Difference {
     /// The model's replies up to here, counted over the whole transcript.
@@ -44,7 +46,13 @@ struct Item {
 impl Comparer<'_> {
     pub(super) fn first_difference(&self, recorded: &[Event], now: &[Event]) -> Option<Difference> {
         let recorded = self.items(recorded);
-        let now = self.items(now);
+        let mut now = self.items(now);
+        // Format 1 does not say which compactions and summaries were the application's.
+        for (old, new) in recorded.iter().zip(&mut now) {
+            if old.essence.get(WORDING).is_some_and(Value::is_null) && new.what == old.what {
+                new.essence[WORDING] = Value::Null;
+            }
+        }
         let same = recorded
             .iter()
             .zip(&now)
@@ -163,15 +171,19 @@ impl Comparer<'_> {
                 "a request beside the conversation",
                 json!({
                     "purpose": request.purpose,
-                    "instruction": (request.purpose != "summary").then(|| self.masks.over_text(&request.instruction)),
+                    WORDING: (!request.stock).then(|| self.masks.over_text(&request.instruction)),
                 }),
             ),
             Event::Compacted(compacted) => {
                 let edited: Vec<_> = compacted.edits.iter().map(|edit| edit.handle()).collect();
                 let before = compacted.summary.as_ref().map(|summary| summary.before);
+                let wording = (!compacted.stock).then(|| {
+                    self.masks
+                        .over(&json!({"summary": compacted.summary, "edits": compacted.edits}))
+                });
                 (
                     "a compaction",
-                    json!({"method": compacted.method, "before": before, "edited": edited}),
+                    json!({"method": compacted.method, "before": before, "edited": edited, WORDING: wording}),
                 )
             }
             Event::RequestFailed { error, .. } => {
@@ -192,6 +204,9 @@ impl Comparer<'_> {
                 ("the user's message", json!({"text": input.text(), "files": attachments}))
             }
             Event::Reply(reply) => ("the model's reply", json!(reply.parts)),
+            Event::Draft { response, .. } => {
+                ("a reply that middleware did not pass straight on", json!(response.parts))
+            }
             other => {
                 let essence = json!(other);
                 return Some((format!("the event {}", essence["type"]), essence));

@@ -7,7 +7,7 @@ use autoclaw_core::{
     session::{Event, Origin},
 };
 
-use super::{player::Player, settings::Golden};
+use super::{player::Player, settings::Golden, stage::with_secrets};
 
 /// Does to `session` what the application did to the recorded one.
 ///
@@ -31,8 +31,10 @@ pub(super) async fn drive(
                 if *origin != Origin::User {
                     turn = turn.origin(origin.clone());
                 }
-                if let Some(context) = test.context.as_ref().or(context.as_deref()) {
+                if let Some(context) = &test.context {
                     turn = turn.context(context);
+                } else if let Some(recorded) = context {
+                    turn = turn.context(with_secrets(recorded, session.agent().secrets())?);
                 }
                 match answer {
                     Some(schema) => {

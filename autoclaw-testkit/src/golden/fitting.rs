@@ -82,7 +82,7 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
             Event::Compacted(compacted) if compacted.stock => end = index + 1,
             Event::WindowLearned { .. } => end = index + 1,
             Event::Aside { request, .. } | Event::RequestFailed { aside: Some(request), .. }
-                if request.purpose == "summary" =>
+                if request.stock =>
             {
                 end = index + 1;
             }
@@ -90,7 +90,7 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
             | Event::RequestFailed { .. }
             | Event::Route(_)
             | Event::FellBack { .. } => {}
-            Event::Reply(_) | Event::TurnFailed { .. } => break,
+            Event::Reply(_) | Event::Draft { .. } | Event::TurnFailed { .. } => break,
             // The application's middleware has had a hand in it, and is to have that again.
             _ if has_asked => break,
             _ => {}

@@ -69,7 +69,7 @@ impl Masks {
             .fold(text.into(), |text: String, pattern| pattern.replace_all(&text, MASKED).into())
     }
 
-    fn over(&self, value: &Value) -> Value {
+    pub(super) fn over(&self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.over_text(text).into(),
             Value::Array(items) => items.iter().map(|item| self.over(item)).collect(),

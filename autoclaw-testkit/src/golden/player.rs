@@ -48,8 +48,10 @@ pub(super) struct Progress {
 
 /// Whether it is a word of the model: a reply, or a failure to give one.
 pub(super) fn is_models(event: &Event) -> bool {
-    matches!(event, Event::Reply(_) | Event::Aside { .. } | Event::RequestFailed { .. })
-        && !is_given_up(event)
+    matches!(
+        event,
+        Event::Reply(_) | Event::Draft { .. } | Event::Aside { .. } | Event::RequestFailed { .. }
+    ) && !is_given_up(event)
 }
 
 impl Player {
@@ -145,11 +147,42 @@ impl Player {
         self.of_call(call).any(|(index, _)| index < horizon && is_abandoned(&self.0.events, index))
     }
 
-    pub(super) async fn cancel<T>(&self) -> T {
-        if let Some(session) = &self.progress().session {
+    /// Cancels the running turn, unless the one that asks is `already_over`.
+    ///
+    /// A skill's thread can come late. No other turn is cued while this holds the lock.
+    pub(super) async fn cancel<T>(&self, already_over: impl Fn() -> bool) -> T {
+        if let Some(session) = self.progress().session.as_ref().filter(|_| !already_over()) {
             session.cancel();
         }
         pending().await
+    }
+
+    /// How many of the recorded events have been played.
+    pub(super) fn played(&self) -> usize {
+        self.progress().next
+    }
+
+    /// Ends a step that began at the event `start`. If middleware has made its reply, the recorded one
+    /// is passed over.
+    pub(super) fn end_step(&self, start: usize) {
+        let is_reply = |event: &Event| matches!(event, Event::Reply(_));
+        let upcoming = self.upcoming();
+        if !self.0.events[start..self.played()].iter().any(is_reply)
+            && upcoming.last().is_some_and(is_reply)
+        {
+            self.skip(upcoming.len());
+            self.steer();
+        }
+    }
+
+    /// Sends the messages that came before the model's next word.
+    fn steer(&self) {
+        let session = self.progress().session.clone();
+        for event in self.upcoming() {
+            if let (Event::User(input), Some(session)) = (event, &session) {
+                let _running = session.steer(input.clone());
+            }
+        }
     }
 
     /// The person's next word on `call`. `Some(None)` if it comes only after a resume.
@@ -177,13 +210,15 @@ impl Provider for Player {
     async fn complete(&self, request: &Request, _sink: &mut Sink<'_>) -> Result<Response> {
         let upcoming = self.upcoming();
         let result = match upcoming.last() {
-            Some(Event::Reply(response)) if !request.aside => Ok(response.clone()),
+            Some(Event::Reply(response) | Event::Draft { response, .. }) if !request.aside => {
+                Ok(response.clone())
+            }
             Some(Event::Aside { response, .. }) if request.aside => Ok(response.clone()),
             Some(Event::RequestFailed { error, aside, .. }) if aside.is_some() == request.aside => {
                 Err(error.clone().with_retryable(false))
             }
             Some(Event::TurnFailed { error, .. }) if error.code() == Code::Cancelled => {
-                self.cancel().await
+                self.cancel(|| false).await
             }
             // The turn failed before a request went out, as when the server could not be reached.
             Some(Event::TurnFailed { error, .. }) if !request.aside => {
@@ -195,12 +230,7 @@ impl Provider for Player {
         };
         self.progress().next += upcoming.len();
         if !request.aside {
-            let session = self.progress().session.clone();
-            for event in self.upcoming() {
-                if let (Event::User(input), Some(session)) = (event, &session) {
-                    let _running = session.steer(input.clone());
-                }
-            }
+            self.steer();
         }
         result
     }
@@ -215,7 +245,7 @@ impl Human for Player {
         };
         match self.word(approval.call, verdict) {
             Some(verdict) => Ok(verdict.unwrap_or(Verdict::Later)),
-            None if self.was_interrupted(approval.call) => self.cancel().await,
+            None if self.was_interrupted(approval.call) => self.cancel(|| false).await,
             None => Ok(Verdict::Deny { reason: "the recording has no decision".into() }),
         }
     }

@@ -159,6 +159,7 @@ fn calls_still_fit(recorded: &Transcript, now: &Transcript) -> bool {
             event if is_given_up(event) => None,
             Event::User(input) => Some(input.text().into()),
             Event::Reply(_) => Some("reply".into()),
+            Event::Draft { .. } => Some("draft".into()),
             Event::Aside { .. } => Some("aside".into()),
             Event::Result(result) => {
                 Some(result.result.as_ref().err().map(|error| error.code().as_str()).into())

@@ -4,8 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use autoclaw_core::{
     Code, Context, Error, Result, Value, async_trait,
-    hook::{Middleware, NextCall, SkillCall, StepDecision, StopDecision, Turn},
-    message::Output,
+    hook::{
+        Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, StopDecision, Turn,
+    },
+    message::{Output, Response},
     replay,
     session::{Ending, Event},
     skill::DynSkill,
@@ -27,7 +29,7 @@ pub(super) fn stubbed(skill: &DynSkill, player: &Player) -> DynSkill {
                 cx.ask(question).await?;
             }
             if player.was_interrupted(cx.handle()) {
-                return player.cancel().await;
+                return player.cancel(|| cx.cancellation().is_cancelled()).await;
             }
             let recorded = player.result(cx.handle()).map(|recorded| recorded.result.clone());
             recorded.unwrap_or_else(|| {
@@ -50,15 +52,15 @@ pub(super) fn watched(skill: &DynSkill, player: &Player) -> DynSkill {
         async move {
             player.progress().reached.insert(cx.handle());
             if player.was_interrupted(cx.handle()) && player.questions(cx.handle()).is_empty() {
-                return player.cancel().await;
+                return player.cancel(|| cx.cancellation().is_cancelled()).await;
             }
             inner(arguments, cx).await
         }
     })
 }
 
-/// A recorded write to the state as its skill made it, since a skill that really runs may read it.
-fn with_secrets(recorded: &Value, secrets: &Secrets) -> Result<Value> {
+/// A recorded value as it was given, since a skill that really runs may read it.
+pub(super) fn with_secrets(recorded: &Value, secrets: &Secrets) -> Result<Value> {
     let text = recorded.to_string();
     let mut whole = text.clone();
     for (name, _) in text.split("[secret ").skip(1).filter_map(|rest| rest.split_once(']')) {
@@ -85,9 +87,12 @@ impl Middleware for Substitute {
         for input in early {
             replay::append(turn, Event::User(input)).await?;
         }
-        // The clock stands still in a replay, so a time budget runs out where it did before.
+        // The clock stands still in a replay, and a transcript has no retried requests. So a
+        // budget of time or tokens runs out where it did before.
         let timed_out = self.player.upcoming().windows(2).find_map(|pair| match pair {
-            [Event::Note(note), Event::Concluding { by, outcome, .. }] if by == "time_budget" => {
+            [Event::Note(note), Event::Concluding { by, outcome, .. }]
+                if by == "time_budget" || by == "token_budget" =>
+            {
                 Some(StepDecision::Conclude { note: note.clone(), outcome: *outcome })
             }
             [Event::Note(note), Event::Concluding { by, outcome, .. }]
@@ -98,6 +103,21 @@ impl Middleware for Substitute {
             _ => None,
         });
         Ok(timed_out.unwrap_or(StepDecision::Proceed))
+    }
+
+    async fn around_request(
+        &self,
+        _turn: &Turn,
+        call: ModelCall,
+        next: NextRequest<'_>,
+    ) -> Result<Response> {
+        let is_step = call.aside().is_none();
+        let start = self.player.played();
+        let response = next.run(call).await?;
+        if is_step {
+            self.player.end_step(start);
+        }
+        Ok(response)
     }
 
     /// The Rust type of a typed answer is not in the recording, but the verdicts on it are.

@@ -506,13 +506,14 @@ async fn the_applications_own_compactions_are_still_compared() {
         message::Handle,
         session::{Compacted, Edit, Method},
     };
-    let redacting = || {
-        hook::before_step(|turn| async move {
-            let edit = Edit::Replace { handle: Handle(1), text: "(redacted)".into() };
+    let replacing = |text: &'static str| {
+        hook::before_step(move |turn| async move {
+            let edit = Edit::Replace { handle: Handle(1), text: text.into() };
             turn.compact(Compacted::edits(Method::Cut, vec![edit])).await?;
             Ok(StepDecision::Proceed)
         })
     };
+    let redacting = || replacing("(redacted)");
     let bench = Bench::new();
     let test = golden(bench.path()).prompt("go");
     let recorded = test.record(reader(reading()).middleware(redacting())).await.unwrap();
@@ -524,6 +525,8 @@ async fn the_applications_own_compactions_are_still_compared() {
     recorded.save(bench.path()).await.unwrap();
     test.replay(reader(Scripted::new()).middleware(redacting())).await;
     assert!(bench.mismatch(reader(Scripted::new())).await.contains("recorded: a compaction"));
+    let reworded = reader(Scripted::new()).middleware(replacing("garbage"));
+    assert!(bench.mismatch(reworded).await.contains("at /wording/edits/0/text"));
 }
 
 #[tokio::test]
@@ -560,4 +563,19 @@ async fn a_golden_holds_its_turns_context_and_sees_through_patches() {
     recorded.save(bench.path()).await.unwrap();
     golden(bench.path()).replay(agent("")).await;
     assert!(bench.mismatch(agent("!")).await.contains("at /state/notes/3"));
+}
+
+#[tokio::test]
+async fn a_secret_in_the_context_is_whole_again_in_a_replay() {
+    let check =
+        dynamic(Definition::new("check", "Check the token.").read_only(), |_, cx| async move {
+            Ok(cx.context::<String>()? == "hunter2!")
+        });
+    let agent = Agent::builder(Scripted::new().call("check", "{}").say("Done."));
+    let agent = agent.skills(check).secret("TOKEN", "hunter2!");
+    let session = agent.clone().build().unwrap().session();
+    session.send("go").context("hunter2!").await.unwrap();
+    let bench = Bench::new();
+    bench.save(&session).await;
+    golden(bench.path()).replay(agent).await;
 }

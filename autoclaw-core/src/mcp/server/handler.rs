@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -41,7 +40,7 @@ impl Handler {
         let sharing = Sharing {
             memory: server.shared.clone().unwrap_or_default(),
             tenant_store: server.store.clone(),
-            last_call: Mutex::default(),
+            last_call: 0.into(),
         };
         Self { server, session, sharing: Arc::new(sharing) }
     }

@@ -1,9 +1,11 @@
 //! Gives a host's calls what the calls of one session share.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 
 use super::Memory;
 use crate::{
@@ -18,7 +20,7 @@ use crate::{
 pub(super) struct Sharing {
     pub(super) memory: Arc<Memory>,
     pub(super) tenant_store: Arc<dyn TenantStore>,
-    pub(super) last_call: Mutex<Handle>,
+    pub(super) last_call: AtomicU64,
 }
 
 #[async_trait]
@@ -30,7 +32,7 @@ impl Middleware for Sharing {
         next: NextCall<'_>,
     ) -> Result<Output> {
         let scope = &mut call.cx.call;
-        scope.handle = self.last_call.lock().advance();
+        scope.handle = Handle(self.last_call.fetch_add(1, Ordering::Relaxed) + 1);
         scope.tenant_store = self.tenant_store.clone();
         // The turn's own store is not kept, so a delegate must not use it.
         scope.store = None;

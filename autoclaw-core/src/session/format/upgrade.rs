@@ -48,6 +48,12 @@ pub(super) fn from_1(event: &mut Value) {
                 *event = json!({"type": "permissions", "limit": limit});
             }
         }
+        Some("aside") => mark_if_summary(fields),
+        Some("request_failed") => {
+            if let Some(Value::Object(aside)) = fields.get_mut("aside") {
+                mark_if_summary(aside);
+            }
+        }
         Some("compacted") => {
             fields.insert("stock".into(), true.into());
             objects_in(fields, "edits").for_each(rename_edit);
@@ -71,6 +77,12 @@ fn mark_if_stock(tool: &mut Map<String, Value>) {
     };
     if STOCK_SKILLS.iter().any(is_it) {
         tool.insert("stock".into(), true.into());
+    }
+}
+
+fn mark_if_summary(aside: &mut Map<String, Value>) {
+    if aside.get("purpose").is_some_and(|purpose| purpose == "summary") {
+        aside.insert("stock".into(), true.into());
     }
 }
 

@@ -54,7 +54,9 @@ impl Transcript {
                 }
                 Event::TurnStarted { parent, .. } => *parent = None,
                 Event::Route(first) if route.is_none() => route = Some(first.clone()),
-                Event::Reply(response) | Event::Aside { response, .. } => steady(response),
+                Event::Reply(response)
+                | Event::Draft { response, .. }
+                | Event::Aside { response, .. } => steady(response),
                 _ => {}
             }
             kept.push(event);

@@ -292,6 +292,10 @@ impl View {
             }
             Event::Note(note) => self.say(handle, Input::new(&note.text)),
             Event::Reply(response) => self.reply(handle, response),
+            Event::Draft { model, response } => {
+                self.count_usage(model, response.usage);
+                self.window.count(response.usage.input);
+            }
             Event::Aside { model, response, .. } => self.count_usage(model, response.usage),
             Event::RequestFailed { error, aside, partial } => {
                 if let Some(partial) = partial {

@@ -97,12 +97,12 @@ impl Acp {
         if !agent.clone().build()?.skills().contains("todo_write") {
             agent = agent.skill::<TodoWrite>();
         }
-        if let Some(limit) = self.setup.session_limit() {
-            agent = agent.session_permissions(limit);
-        }
         let agent =
             agent.system(self.system).build()?.for_tenant(self.setup.store.tenant.as_str())?;
-        let server = acp::Server::new(agent);
+        let mut server = acp::Server::new(agent);
+        if let Some(limit) = self.setup.session_limit() {
+            server = server.set_permissions(limit);
+        }
         Ok(self.setup.session.into_iter().fold(server, acp::Server::first_session).stdio().await?)
     }
 }

@@ -1,0 +1,117 @@
+//! Replies that middleware changes, refuses or asks for again.
+
+use autoclaw_core::{
+    agent::AgentBuilder,
+    hook,
+    message::{Part, Response, Usage},
+    prelude::*,
+    session::Aside,
+};
+use autoclaw_testkit::{Scripted, golden};
+
+use crate::fixtures::*;
+
+fn costly(text: &str) -> Response {
+    let mut reply = Scripted::text_reply(text);
+    reply.usage = Usage::new(1000, 100);
+    reply
+}
+
+fn model() -> Scripted {
+    let model = Scripted::new().reply(costly("One.")).reply(costly("Two."));
+    model.asides(|_| Ok(costly("Harmless.")))
+}
+
+fn with_a_footer(agent: AgentBuilder) -> AgentBuilder {
+    agent.middleware(hook::around_request(|_, call, next| async move {
+        let mut response = next.run(call).await?;
+        response.parts = vec![Part::Text(response.text() + " (AI)")];
+        Ok(response)
+    }))
+}
+
+fn with_a_veto(agent: AgentBuilder) -> AgentBuilder {
+    agent.middleware(hook::around_request(|_, call, next| async move {
+        let response = next.run(call).await?;
+        Err(Error::new(Code::PermissionDenied, format!("{} is rude", response.text())))
+    }))
+}
+
+fn with_the_first_of_two(agent: AgentBuilder) -> AgentBuilder {
+    agent.middleware(hook::around_request(|_, call, next| async move {
+        let first = next.run(call.clone()).await;
+        next.run(call).await.and(first)
+    }))
+}
+
+fn with_the_second_of_two(agent: AgentBuilder) -> AgentBuilder {
+    agent.middleware(hook::around_request(|_, call, next| async move {
+        next.run(call.clone()).await?;
+        next.run(call).await
+    }))
+}
+
+fn with_a_judge(agent: AgentBuilder) -> AgentBuilder {
+    agent.middleware(hook::around_request(|_, call, next| async move {
+        let response = next.run(call.clone()).await?;
+        next.run(call.into_aside(Aside::new("judge", response.text()))).await?;
+        Ok(response)
+    }))
+}
+
+type Adjust = fn(AgentBuilder) -> AgentBuilder;
+
+/// Each hook, the answer that it leads to, and how many requests it makes.
+const HOOKS: [(Adjust, Option<&str>, u64); 5] = [
+    (with_a_footer, Some("One. (AI)"), 1),
+    (with_a_veto, None, 1),
+    (with_the_first_of_two, Some("One."), 2),
+    (with_the_second_of_two, Some("Two."), 2),
+    (with_a_judge, Some("One."), 2),
+];
+
+#[tokio::test]
+async fn every_reply_is_counted_once() {
+    for (adjust, answer, requests) in HOOKS {
+        let session = adjust(Agent::builder(model())).build().unwrap().session();
+        assert_eq!(session.send("Go.").await.ok().map(|reply| reply.text).as_deref(), answer);
+        assert_eq!(session.view().await.unwrap().usage().total(), 1100 * requests);
+        assert_eq!(session.report().await.unwrap().totals.output, Some(100 * requests));
+    }
+}
+
+#[tokio::test]
+async fn a_golden_passes_with_its_hook_and_fails_without() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("golden.jsonl");
+    for (adjust, ..) in HOOKS {
+        let model = Scripted::new().call("find_note", "{}").otherwise(|_| Ok(costly("Done.")));
+        let model = model.asides(|_| Ok(costly("Harmless.")));
+        let agent = || notes_agent(&model, &Runs::default());
+        let session = adjust(agent()).build().unwrap().session();
+        for prompt in ["Go.", "Again."] {
+            let _in_the_log = session.send(prompt).await;
+        }
+        session.transcript().await.unwrap().save(&path).await.unwrap();
+        golden(&path).replay(adjust(agent())).await;
+        let error = golden(&path).try_replay(agent()).await.unwrap_err();
+        assert!(error.message().contains("did not pass straight on"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn streamed_words_are_taken_back_if_middleware_changes_them() {
+    for (adjust, answer, _) in HOOKS.into_iter().filter(|(_, answer, _)| answer.is_some()) {
+        let session = adjust(Agent::builder(model())).build().unwrap().session();
+        let mut updates = session.send("Go.").stream();
+        let mut shown = String::new();
+        while let Some(update) = updates.next().await {
+            match update.unwrap() {
+                Update::Text(more) => shown += &more,
+                Update::Restart => shown.clear(),
+                _ => {}
+            }
+        }
+        assert_eq!(Some(&*shown), answer);
+    }
+}
