@@ -8,9 +8,12 @@ use std::{
 };
 
 use autoclaw_core::{
+    agent::AgentBuilder,
     builtin::AskUserQuestion,
-    human::{Answer, Verdict},
+    hook::{self, StepDecision},
+    human::{Answer, Later, Verdict},
     json,
+    message::Output,
     policy::Permissions,
     prelude::*,
     session::{Archive, Event, Origin, Record, SessionId, Tenant, Transcript, open_store},
@@ -217,4 +220,56 @@ async fn a_migration_that_is_killed_at_any_point_loses_nothing() {
     }
     eprintln!("{undone} of {} kills left format 1", kills as usize * whole.len());
     assert!(undone > 0, "no kill came before the commit");
+}
+
+/// The agent that wrote the sample of format 2, on a scripted model.
+fn clerk(model: Scripted) -> AgentBuilder {
+    let note = skill(reads("note"), |_, cx| async move {
+        cx.state().update("notes", |notes: &mut Vec<String>| notes.push("word ".repeat(30)))?;
+        cx.context::<String>()
+    });
+    let scan = skill(reads("scan").deferred(), |_, _| async {
+        Ok(Output::text("Scanned.").document(pdf("bill.pdf", 2, 0)))
+    });
+    let pay = skill(writes("pay").approval(), |_, _| async { Ok("Paid.") });
+    let load = hook::before_step(|turn| async move {
+        turn.load_skills(["scan"]).await?;
+        Ok(StepDecision::Proceed)
+    });
+    let shorten = hook::around_request(|_, call, next| async move {
+        let mut response = next.run(call).await?;
+        response.parts.retain(|part| part.as_text() != Some("Hm."));
+        Ok(response)
+    });
+    Agent::builder(model)
+        .middleware(shorten)
+        .skills(Skills::from_iter([note, scan, pay]))
+        .hosted_tool("search", json!({"type": "web_search"}))
+        .middleware(load)
+        .human(Later)
+}
+
+#[tokio::test]
+async fn format_2_opens_whole_goes_on_and_replays() {
+    let transcript = sample("2").await;
+    for database in Database::each_with("2").await {
+        assert_eq!(
+            archive(&database).await.export("kept").await.unwrap().events,
+            transcript.events
+        );
+
+        let model = Scripted::new().call("note", "{}").say("Done.");
+        let agent = clerk(model.clone()).shared_store(database.open().await).build().unwrap();
+        let session = agent.open("kept");
+        let view = session.view().await.unwrap();
+        assert_eq!(view.state().get::<Vec<String>>("notes").unwrap().unwrap().len(), 4);
+        assert_eq!(view.permissions(), Permissions::Workspace);
+        let call = view.pending_calls().next().unwrap().handle;
+        assert_eq!(session.decide(call, Verdict::Allow).await.unwrap().text, "Done.");
+        assert_eq!(results(&session).await.pop().unwrap().text(), "ada");
+        let requests = model.requests();
+        assert!(attachments(&requests[0])[0].blob().unwrap().bytes().unwrap().starts_with(b"%PDF"));
+        assert_eq!(agent.archive().children("kept").await.unwrap(), ["helper".into()]);
+    }
+    golden("tests/formats/2/transcript.jsonl").replay(clerk(Scripted::new())).await;
 }
