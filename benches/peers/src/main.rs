@@ -58,8 +58,8 @@ fn build(package: &str, features: &str, target: &Path) -> Result<PathBuf> {
 
 /// CPU seconds for each step or delta, peak bytes, and the bytes that one session sent.
 fn run(program: &Path, work: &Work, server: &Server, bytes: usize) -> Result<(f64, f64, usize)> {
-let folder = tempfile::TempDir::new_in(Path::new(HERE).join("target"))?;
-let sessions = work.rounds * work.at_once;
+    let folder = tempfile::TempDir::new_in(Path::new(HERE).join("target"))?;
+    let sessions = work.rounds * work.at_once;
     let numbers = [
         ("STEPS", work.steps),
         ("DELTAS", work.deltas),
@@ -75,8 +75,8 @@ let sessions = work.rounds * work.at_once;
         .env("URL", &server.url)
         .env("STORE", folder.path().join("sessions.db"))
         .output()?;
-let printed = String::from_utf8(output.stdout)?;
-let (requests, bytes) = server.take_counts();
+    let printed = String::from_utf8(output.stdout)?;
+    let (requests, bytes) = server.take_counts();
     let (seconds, peak) =
         printed.trim().split_once(' ').ok_or_else(|| String::from_utf8_lossy(&output.stderr))?;
     // The floor's warm-up is one request like any other.
@@ -107,16 +107,16 @@ fn main() -> Result<()> {
         }
     }
     let target = Path::new(HERE).join("target/contenders");
-let ours = build("with-autoclaw", "", &target)?;
-let on_sqlite = build("with-autoclaw", "sqlite", &target)?;
-let rig = build("with-rig", "", &target)?;
-let floor = build("floor", "", &target)?;
+    let ours = build("with-autoclaw", "", &target)?;
+    let on_sqlite = build("with-autoclaw", "sqlite", &target)?;
+    let rig = build("with-rig", "", &target)?;
+    let floor = build("floor", "", &target)?;
     println!(
         "| Work | AutoClaw | rig | Floor | rig ÷ AutoClaw | AutoClaw ÷ floor |\n|---|---|---|---|---|---|"
     );
     for work in &WORKS {
-let server = Server::start(work.steps, work.deltas)?;
-let mut runs = Vec::new();
+        let server = Server::start(work.steps, work.deltas)?;
+        let mut runs = Vec::new();
         for _ in 0..RUNS {
             let own = run(if work.on_sqlite { &on_sqlite } else { &ours }, work, &server, 0)?;
             let peer = run(&rig, work, &server, 0)?;
@@ -143,8 +143,8 @@ let mut runs = Vec::new();
     row("Stripped binary, MB", megabytes(&ours)?, megabytes(&rig)?, Some(megabytes(&floor)?));
     if env::args().any(|argument| argument == "--cold") {
         let cold = |package| {
-let empty = tempfile::TempDir::new_in(&target)?;
-let before = children_seconds()?;
+            let empty = tempfile::TempDir::new_in(&target)?;
+            let before = children_seconds()?;
             build(package, "", empty.path()).and(children_seconds()).map(|after| after - before)
         };
         row("Cold release build, CPU seconds", cold("with-autoclaw")?, cold("with-rig")?, None);

@@ -34,8 +34,8 @@ impl Server {
             requests: 0.into(),
             bytes: 0.into(),
         });
-let listener = TcpListener::bind("127.0.0.1:0")?;
-let shared = script.clone();
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let shared = script.clone();
         let url = format!("http://{}/v1", listener.local_addr()?);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -54,8 +54,8 @@ let shared = script.clone();
 
 fn serve(mut client: &TcpStream, script: &Script) -> io::Result<()> {
     client.set_nodelay(true)?;
-let mut reader = BufReader::new(client);
-let mut body = Vec::new();
+    let mut reader = BufReader::new(client);
+    let mut body = Vec::new();
     loop {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {

@@ -2,9 +2,9 @@
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-let steps = work::number("STEPS");
-let deltas = work::number("DELTAS");
-let url = work::setting("URL");
+    let steps = work::number("STEPS");
+    let deltas = work::number("DELTAS");
+    let url = work::setting("URL");
     // Each request is longer than the last by the same amount, and they add up to BYTES.
     let growth = work::number("BYTES") * 2 / (steps * (steps + 1)).max(1);
     let filler: &[u8] = vec![b' '; 400 + growth * steps].leak();

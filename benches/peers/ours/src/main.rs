@@ -26,8 +26,8 @@ async fn main() -> Result<()> {
         agent.store(autoclaw_core::session::SqliteStore::open(work::setting("STORE")).await?);
     let agent = agent.build()?;
     work::measure(async |is_warm_up| {
-let mut updates = agent.session().send(work::prompt(is_warm_up)).stream();
-let mut deltas = 0;
+        let mut updates = agent.session().send(work::prompt(is_warm_up)).stream();
+        let mut deltas = 0;
         while let Some(update) = updates.next().await {
             deltas += usize::from(matches!(update.expect("the turn goes on"), Update::Text(_)));
         }

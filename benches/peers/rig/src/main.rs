@@ -40,8 +40,8 @@ async fn main() {
     let model = OpenAIConfig::new("none").with_base_url(work::setting("URL")).client().chat("mock");
     let agent = AgentBuilder::new(model).tool(ReadPage).build();
     work::measure(async |is_warm_up| {
-let mut items = agent.prompt(work::prompt(is_warm_up)).max_turns(10_000).stream();
-let mut deltas = 0;
+        let mut items = agent.prompt(work::prompt(is_warm_up)).max_turns(10_000).stream();
+        let mut deltas = 0;
         while let Some(item) = items.next().await {
             let item = item.expect("the turn goes on");
             deltas += usize::from(matches!(

@@ -31,8 +31,8 @@ pub async fn measure(session: impl AsyncFn(bool) -> usize) {
         time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
     };
     session(true).await;
-let started = cpu();
-let deltas = number("DELTAS");
+    let started = cpu();
+    let deltas = number("DELTAS");
     for _ in 0..number("ROUNDS") {
         let seen = join_all((0..number("AT_ONCE")).map(|_| session(false))).await;
         assert!(seen.iter().all(|seen| *seen == deltas), "expected {deltas} deltas: {seen:?}");
