@@ -85,6 +85,7 @@ pub(crate) fn named_by(file: &Path, folders: &[&Path]) -> Vec<PathBuf> {
             named.extend(forms.map(|ending| file.with_file_name(format!("{module}{ending}"))));
         }
     }
+    named.dedup();
     named.retain(|path| path.is_file() && is_script(path));
     named
 }
