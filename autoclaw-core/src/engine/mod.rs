@@ -16,6 +16,7 @@ mod offer;
 mod pipeline;
 mod reply;
 mod request;
+mod slots;
 pub(crate) mod spans;
 mod step;
 mod turn;

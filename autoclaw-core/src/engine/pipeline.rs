@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{NextCall, SkillCall, Turn, Update, call::Trail, interview::Interview};
+use super::{NextCall, SkillCall, Turn, Update, call::Trail, interview::Interview, slots::Slots};
 use crate::{
     error::{Code, Error, Result},
     session::{CallResult, Event, PendingCall, Timing},
     skill::{CallScope, Context, Effect, Permissions, outcome_unknown},
     state::State,
 };
-
-/// How many read-only calls run at once.
-const SIDE_BY_SIDE: usize = 64;
 
 pub(super) struct Finished {
     pub(super) result: CallResult,
@@ -32,16 +29,21 @@ impl Turn {
         let open: Vec<_> = self.view().pending_calls().cloned().collect();
         let reads = |call: &PendingCall| self.effect_of(call) == Effect::ReadOnly;
         for batch in open.chunk_by(|a, b| reads(a) && reads(b)).collect::<Vec<_>>() {
-            let calls: Vec<_> = batch.iter().map(|call| self.run_and_store(call)).collect();
+            let slots = Slots::new();
+            let calls: Vec<_> = batch.iter().map(|call| self.run_and_store(call, &slots)).collect();
             // Results are logged after the batch, so that all of its calls read the same state.
-            let finished: Vec<_> = stream::iter(calls).buffered(SIDE_BY_SIDE).collect().await;
+            let finished = tokio::select! {
+                biased;
+                finished = join_all(calls) => finished,
+                never = slots.widen(batch.len()) => match never {},
+            };
             // Cancellation can come from another thread at any moment, and is what ended these
             // calls.
             let cancelled = self.cancellation().is_cancelled();
             let mut waiting = false;
             for mut call in finished {
                 if let Some(stale) = call.as_ref().and_then(|call| self.if_stale(call)) {
-                    call = self.run_and_store(&stale).await;
+                    call = self.run_and_store(&stale, &slots).await;
                 }
                 match call {
                     Some(call) if !cancelled || call.result.result.is_ok() => {
@@ -96,8 +98,12 @@ impl Turn {
     }
 
     /// Runs a call, and stores its attachments at once, so that a long batch does not hold them all.
-    async fn run_and_store(&self, open: &PendingCall) -> Option<Finished> {
+    async fn run_and_store(&self, open: &PendingCall, slots: &Slots) -> Option<Finished> {
+        let _slot = slots.take().await;
         let mut finished = self.run_call(open).await?;
+        if finished.result.result.as_ref().is_ok_and(|output| !output.attachments.is_empty()) {
+            slots.note_an_attachment();
+        }
         // After any other failure the bytes stay, and are stored with the result.
         if let Ok(output) = &mut finished.result.result
             && let Err(error) = self.journal().store_attachments(output).await

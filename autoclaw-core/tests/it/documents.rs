@@ -1,7 +1,7 @@
 //! PDFs and other attachments, from a message or a result to the wire.
 
 use autoclaw_core::{
-    Value, json,
+    Value, hook, json,
     message::{Block, Document, Image, Input, Output},
     policy::{ATTACHMENT_BYTES, Retry},
     prelude::*,
@@ -274,4 +274,35 @@ async fn a_workflow_does_not_take_the_name_of_a_pdf_for_the_file() {
     let workflow = autoclaw_core::workflow::Workflow::load(file).await.unwrap();
     let error = workflow.run(&agent, "run").unwrap().finish().await.unwrap_err();
     assert!(error.message().contains("lease.pdf is not text"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn few_calls_hold_attachments_at_once_and_many_can_wait_side_by_side() {
+    let crowd = std::sync::Arc::new(tokio::sync::Barrier::new(40));
+    let wait = skill(reads("wait"), move |_, _| {
+        let crowd = crowd.clone();
+        async move { Ok(crowd.wait().await.is_leader()) }
+    });
+    let model = Scripted::new().calls((0..40).map(|n| ("wait", json!({"n": n})))).say("Done.");
+    let session = Agent::builder(model).skills(wait).build().unwrap().session();
+    session.send("Go.").await.unwrap();
+    assert_eq!(codes(&session).await, ["ok"; 40]);
+
+    // The first call returns an image, and no other ever does.
+    let started = Runs::default();
+    let counter = started.clone();
+    let look = hook::around_call(move |_, call, _| {
+        counter.add();
+        async move {
+            if call.arguments()["n"] != 0 {
+                std::future::pending::<()>().await;
+            }
+            Ok(Output::text("Seen.").image(Image::new("image/png", b"a picture")?))
+        }
+    });
+    let model = Scripted::new().calls((0..40).map(|n| ("look", json!({"n": n}))));
+    let agent = Agent::builder(model).skills(hanging(reads("look"), &started)).middleware(look);
+    let turn = agent.build().unwrap().session().send("Go.").into_future();
+    tokio::time::timeout(std::time::Duration::from_millis(600), turn).await.unwrap_err();
+    assert!(started.count() <= 9, "{}", started.count());
 }
