@@ -215,8 +215,10 @@ impl Agent {
         !self.settings().hosted_tools.is_empty()
     }
 
-    /// Waits until every observer has had every event so far. Call it before the process exits.
+    /// Waits until dropped turns have logged their last, and every observer has had every event so
+    /// far. Call it before the process exits.
     pub async fn flush(&self) {
+        epilogue::wait_for_all(&self.built.settings.store).await;
         for observer in &self.built.settings.observers {
             observer.flush().await;
         }

@@ -3,9 +3,9 @@
 
 use super::Turn;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     message::{Response, Usage},
-    session::{Event, Scrubbed, Timing},
+    session::{Event, PartialReply, Scrubbed, Timing},
 };
 
 /// A model's reply on its way out through the middleware.
@@ -15,15 +15,35 @@ pub(super) struct Draft {
     pub(super) timing: Timing,
 }
 
+/// A reply whose event is on its way to the store.
+pub(super) struct Unconfirmed {
+    /// The length of the log without that event.
+    len: u64,
+    reply: Draft,
+}
+
+impl Draft {
+    /// What is logged for it if its turn is cut off. How far a turn has then got depends on the moment,
+    /// so it counts as a request that was cancelled.
+    fn into_cancelled(self) -> Event {
+        let Self { model, response, .. } = self;
+        let partial = PartialReply { model, text: response.text(), usage: response.usage };
+        Event::RequestFailed {
+            error: Error::cancelled(),
+            aside: None,
+            partial: Some(partial.into()),
+        }
+    }
+}
+
 impl Turn {
     /// Logs the `response` that has come out of the middleware, and any reply that has not.
     pub(super) async fn log_reply(&self, mut response: Response) -> Result<()> {
-        if let Some(draft) = self.take_draft_that_is(&response) {
-            self.log_drafts().await?;
-            let reply = Scrubbed::as_it_is(Event::Reply(response));
-            return self.journal().append([reply], Some(draft.timing)).await;
+        self.log_drafts(Some(&response)).await?;
+        let same = self.running.attempt.lock().drafts.pop_front();
+        if let Some(draft) = same {
+            return self.log_surely(Scrubbed::as_it_is(Event::Reply(response)), draft).await;
         }
-        self.log_drafts().await?;
         if self.running.attempt.lock().has_answered {
             // The drafts have it.
             response.usage = Usage::default();
@@ -32,36 +52,63 @@ impl Turn {
         self.append(Event::Reply(response)).await
     }
 
-    fn take_draft_that_is(&self, response: &Response) -> Option<Draft> {
-        let view = self.view();
-        self.running.attempt.lock().drafts.pop_if(|draft| {
-            draft.response.parts == response.parts
-                && draft.response.finish == response.finish
-                && view.route().is_some_and(|route| route.model == draft.model)
-        })
-    }
-
-    pub(super) async fn log_drafts(&self) -> Result<()> {
-        let drafts = std::mem::take(&mut self.running.attempt.lock().drafts);
-        for Draft { model, response, timing } in drafts {
-            self.append_timed(Event::Draft { model, response }, Some(timing)).await?;
+    /// Logs the drafts, but for the last one if it is `passed_on`.
+    pub(super) async fn log_drafts(&self, passed_on: Option<&Response>) -> Result<()> {
+        while let Some(draft) = self.take_draft(passed_on) {
+            let event =
+                Event::Draft { model: draft.model.clone(), response: draft.response.clone() };
+            self.log_surely(Scrubbed::new(event, &self.secrets())?, draft).await?;
         }
         Ok(())
+    }
+
+    fn take_draft(&self, passed_on: Option<&Response>) -> Option<Draft> {
+        let view = self.view();
+        let drafts = &mut self.running.attempt.lock().drafts;
+        let Draft { model, response, .. } = drafts.front()?;
+        let is_passed_on = drafts.len() == 1
+            && passed_on
+                .is_some_and(|it| it.parts == response.parts && it.finish == response.finish)
+            && view.route().is_some_and(|route| route.model == *model);
+        if is_passed_on { None } else { drafts.pop_front() }
+    }
+
+    /// Logs the `event` that tells of `reply`. If that is cut off, `reply` is among the leftovers.
+    pub(super) async fn log_surely(&self, event: Scrubbed, reply: Draft) -> Result<()> {
+        let timing = reply.timing;
+        let len = self.view().len();
+        self.running.attempt.lock().unconfirmed = Some(Unconfirmed { len, reply });
+        let logged = self.journal().append([event], Some(timing)).await;
+        self.running.attempt.lock().unconfirmed = None;
+        logged
     }
 
     /// Whether a step that was cut off has left a reply, or part of one, that is not in the log.
     pub(crate) fn has_leftovers(&self) -> bool {
         let attempt = self.running.attempt.lock();
-        !attempt.drafts.is_empty() || !attempt.dropped.is_empty()
+        !attempt.drafts.is_empty() || !attempt.dropped.is_empty() || attempt.unconfirmed.is_some()
     }
 
     /// Logs those.
     pub(crate) async fn log_leftovers(&self) -> Result<()> {
-        self.log_drafts().await?;
-        let dropped = std::mem::take(&mut self.running.attempt.lock().dropped);
-        if dropped.is_empty() {
+        if !self.has_leftovers() {
             return Ok(());
         }
-        self.append_together(dropped).await
+        self.journal().settle().await?;
+        if !self.cancellation().is_cancelled() {
+            self.log_drafts(None).await?;
+        }
+        let events: Vec<_> = {
+            let len = self.view().len();
+            let attempt = &mut *self.running.attempt.lock();
+            let unstored = attempt.unconfirmed.take().filter(|event| event.len == len);
+            let replies =
+                unstored.map(|event| event.reply).into_iter().chain(attempt.drafts.drain(..));
+            replies.map(Draft::into_cancelled).chain(attempt.dropped.drain(..)).collect()
+        };
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.append_together(events).await
     }
 }

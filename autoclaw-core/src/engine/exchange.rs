@@ -1,10 +1,16 @@
 //! Follows one attempt at a request, so that nothing of it is lost however it ends.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
-use super::{ModelCall, Turn, Update, drafts::Draft};
+use super::{
+    ModelCall, Turn, Update,
+    drafts::{Draft, Unconfirmed},
+};
 use crate::{
     error::Error,
     message::{Handle, Response, Usage},
@@ -20,7 +26,11 @@ pub(super) struct Attempt {
     /// Whether a model has answered in the present step.
     pub(super) has_answered: bool,
     /// Those of its answers that are not yet logged.
-    pub(super) drafts: Vec<Draft>,
+    pub(super) drafts: VecDeque<Draft>,
+    pub(super) unconfirmed: Option<Unconfirmed>,
+    /// Whether a reply is being streamed. Middleware may ask for several at once, and only the first
+    /// is shown.
+    is_streaming: bool,
     /// How many requests are under way.
     pub(super) in_flight: usize,
     /// The failures of requests that were dropped, which could not wait to be logged.
@@ -58,13 +68,17 @@ pub(super) struct Exchange<'a> {
     /// The size of all its other output.
     other_bytes: usize,
     reported: Usage,
+    is_streamed: bool,
     shown: Option<Shown>,
     is_over: bool,
 }
 
 impl<'a> Exchange<'a> {
     pub(super) fn begin(turn: &'a Turn, call: &'a ModelCall) -> Self {
-        turn.running.attempt.lock().in_flight += 1;
+        let mut attempt = turn.running.attempt.lock();
+        attempt.in_flight += 1;
+        let is_streamed = call.aside.is_none() && !attempt.is_streaming;
+        attempt.is_streaming |= is_streamed;
         Self {
             turn,
             call,
@@ -73,6 +87,7 @@ impl<'a> Exchange<'a> {
             text: String::new(),
             other_bytes: 0,
             reported: Usage::default(),
+            is_streamed,
             shown: None,
             is_over: false,
         }
@@ -90,7 +105,7 @@ impl<'a> Exchange<'a> {
             }
         }
         self.first_token.get_or_insert_with(|| self.started.elapsed());
-        if self.call.aside.is_none() {
+        if self.is_streamed {
             self.show(delta);
         }
     }
@@ -183,7 +198,8 @@ impl<'a> Exchange<'a> {
         }
         let mut attempt = self.turn.running.attempt.lock();
         attempt.in_flight -= 1;
-        if self.call.aside.is_none() {
+        if self.is_streamed {
+            attempt.is_streaming = false;
             attempt.shown = self.shown.take();
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     message::{Finish, Response},
     provider::{Delta, Request},
-    session::Event,
+    session::{Event, Scrubbed},
 };
 
 impl Turn {
@@ -60,7 +60,7 @@ impl Turn {
     }
 
     async fn attempt(&self, call: &ModelCall) -> Result<Response> {
-        self.log_drafts().await?;
+        self.log_drafts(None).await?;
         let request = match self.build_request(call).await {
             Ok(request) => request,
             Err(error) => {
@@ -91,14 +91,18 @@ impl Turn {
                 let model = call.model.id().into();
                 let mut attempt = self.running.attempt.lock();
                 attempt.has_answered = true;
-                attempt.drafts.push(Draft { model, response: response.clone(), timing });
+                attempt.drafts.push_back(Draft { model, response: response.clone(), timing });
             }
             (Ok(response), Some(aside)) => {
                 exchange.succeed(response);
-                let model = call.model.id().into();
-                let event =
-                    Event::Aside { request: aside.clone(), model, response: response.clone() };
-                self.append_timed(event, Some(timing)).await?;
+                let reply =
+                    Draft { model: call.model.id().into(), response: response.clone(), timing };
+                let event = Event::Aside {
+                    request: aside.clone(),
+                    model: reply.model.clone(),
+                    response: response.clone(),
+                };
+                self.log_surely(Scrubbed::new(event, &self.secrets())?, reply).await?;
             }
             (Err(error), _) => {
                 self.append_timed(exchange.fail(error.clone(), was_given_up), Some(timing)).await?;

@@ -104,9 +104,7 @@ impl Report {
                     ..Figures::of_tokens(response)
                 });
             }
-            Event::Draft { response, .. } => {
-                self.before_reply(Figures { overhead_ms: ms, ..Figures::of_tokens(response) });
-            }
+            Event::Draft { response, .. } => self.before_reply(figures_of(response, timing)),
             Event::Reply(response) => self.reply(response, timing),
             Event::Result(result) => {
                 let figures = Figures { skill_ms: ms, ..nothing };
@@ -125,16 +123,7 @@ impl Report {
     }
 
     fn reply(&mut self, response: &Response, timing: Option<Timing>) {
-        let total = timing.map(|timing| timing.total_us);
-        let first = timing.map(|timing| timing.first_token_us.unwrap_or(timing.total_us));
-        let figures = Figures {
-            steps: 1,
-            first_token_ms: first.map(|us| us as f64 / 1000.0),
-            decode_ms: total
-                .zip(first)
-                .map(|(total, first)| total.saturating_sub(first) as f64 / 1000.0),
-            ..Figures::of_tokens(response)
-        };
+        let figures = Figures { steps: 1, ..figures_of(response, timing) };
         // A server that has never reused anything has no cache to lose.
         let has_cache = self.totals.cache_read.is_some_and(|read| read > 0)
             || self.totals.cache_write > Some(0);
@@ -186,6 +175,18 @@ impl Report {
         if let Some(turn) = self.turns.last_mut().filter(|_| self.view.turn().is_some()) {
             change(turn);
         }
+    }
+}
+
+fn figures_of(response: &Response, timing: Option<Timing>) -> Figures {
+    let total = timing.map(|timing| timing.total_us);
+    let first = timing.map(|timing| timing.first_token_us.unwrap_or(timing.total_us));
+    Figures {
+        first_token_ms: first.map(|us| us as f64 / 1000.0),
+        decode_ms: total
+            .zip(first)
+            .map(|(total, first)| total.saturating_sub(first) as f64 / 1000.0),
+        ..Figures::of_tokens(response)
     }
 }
 

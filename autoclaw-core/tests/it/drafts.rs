@@ -1,15 +1,20 @@
 //! Replies that middleware changes, refuses or asks for again.
 
+use std::task::Poll;
+
 use autoclaw_core::{
     agent::AgentBuilder,
     hook,
     message::{Part, Response, Usage},
     prelude::*,
-    session::Aside,
+    session::{Archive, Aside, Tenant},
 };
-use autoclaw_testkit::{Scripted, golden};
+use autoclaw_testkit::{
+    Scripted, golden,
+    server::{HttpReply, MockServer},
+};
 
-use crate::fixtures::*;
+use crate::{databases::Database, fixtures::*};
 
 fn costly(text: &str) -> Response {
     let mut reply = Scripted::text_reply(text);
@@ -99,19 +104,63 @@ async fn a_golden_passes_with_its_hook_and_fails_without() {
     }
 }
 
+/// What a front end ends up showing.
+async fn shown(session: Session) -> String {
+    let mut updates = session.send("Go.").stream();
+    let mut shown = String::new();
+    while let Some(update) = updates.next().await {
+        match update.unwrap() {
+            Update::Text(more) => shown += &more,
+            Update::Restart => shown.clear(),
+            _ => {}
+        }
+    }
+    shown
+}
+
 #[tokio::test]
 async fn streamed_words_are_taken_back_if_middleware_changes_them() {
     for (adjust, answer, _) in HOOKS.into_iter().filter(|(_, answer, _)| answer.is_some()) {
         let session = adjust(Agent::builder(model())).build().unwrap().session();
-        let mut updates = session.send("Go.").stream();
-        let mut shown = String::new();
-        while let Some(update) = updates.next().await {
-            match update.unwrap() {
-                Update::Text(more) => shown += &more,
-                Update::Restart => shown.clear(),
-                _ => {}
+        assert_eq!(Some(&*shown(session).await), answer);
+    }
+}
+
+#[tokio::test]
+async fn of_two_replies_at_once_only_one_is_streamed() {
+    let both = hook::around_request(|_, call, next| async move {
+        let (first, second) = tokio::join!(next.run(call.clone()), next.run(call));
+        first.and(second)
+    });
+    let server = MockServer::start(|_| HttpReply::chat_text("Done.")).await.unwrap();
+    let agent = Agent::builder(server.model("openai/model")).middleware(both);
+    assert_eq!(shown(agent.build().unwrap().session()).await, "Done.");
+}
+
+#[tokio::test]
+async fn a_reply_is_counted_once_wherever_its_turn_is_dropped() {
+    for database in Database::each().await {
+        let store = database.open().await;
+        let other = Archive::new(database.open().await, Tenant::default());
+        for (adjust, ..) in HOOKS {
+            for polls in 1..12 {
+                let model = model();
+                let agent = adjust(Agent::builder(&model).shared_store(store.clone()));
+                let session = agent.build().unwrap().session();
+                let mut turn = session.send("Go.").into_future();
+                let mut polls_left = polls;
+                let poll = |cx: &mut std::task::Context<'_>| {
+                    polls_left -= 1;
+                    let is_over = turn.as_mut().poll(cx).is_ready() || polls_left == 0;
+                    if is_over { Poll::Ready(()) } else { Poll::Pending }
+                };
+                std::future::poll_fn(poll).await;
+                drop(turn);
+                session.agent().flush().await;
+
+                let used = other.view(session.id()).await.map_or(0, |view| view.usage().total());
+                assert_eq!(used, 1100 * model.requests().len() as u64, "after {polls} polls");
             }
         }
-        assert_eq!(Some(&*shown), answer);
     }
 }
