@@ -44,6 +44,7 @@ impl Agent {
         agent.secrets.also_scrub(&cx.call.secrets);
         let caller = Caller {
             session: cx.session_id().clone(),
+            call: cx.handle(),
             depth: cx.call.depth,
             context: cx.call.context.clone()?,
         };

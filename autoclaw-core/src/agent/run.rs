@@ -27,6 +27,7 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) async fn open(session: &Session, mut config: TurnConfig) -> Result<Self> {
         config.depth = session.caller().map_or(0, |caller| caller.depth + 1);
+        config.for_call = session.caller().map(|caller| caller.call);
         let turn =
             Turn::open(session.log().clone(), session.agent().config().clone(), config).await?;
         let inbox = Arc::new(Inbox::new(turn.cancellation().clone()));

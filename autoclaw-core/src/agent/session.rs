@@ -43,6 +43,7 @@ struct Shared {
 /// The call that a delegate's session works for.
 pub(super) struct Caller {
     pub(super) session: SessionId,
+    pub(super) call: Handle,
     /// How many calls lie between that session and the one that the application opened.
     pub(super) depth: usize,
     pub(super) context: Option<Arc<Value>>,

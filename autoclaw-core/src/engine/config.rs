@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     hook::Middleware,
     human::Human,
+    message::Handle,
     message::Prompt,
     provider::Model,
     session::{Clock, Folds, View},
@@ -51,5 +52,7 @@ pub(crate) struct TurnConfig {
     pub(crate) answer: Option<Schema>,
     /// How many calls lie between its session and the one that the application opened.
     pub(crate) depth: usize,
+    /// The last of those calls.
+    pub(crate) for_call: Option<Handle>,
     pub(crate) cancel: CancellationToken,
 }

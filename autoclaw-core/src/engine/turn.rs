@@ -58,7 +58,8 @@ impl Turn {
                 update::announce(feed, record);
             }
         };
-        let journal = Journal::open(log, agent.clock.clone(), Box::new(listener)).await?;
+        let mut journal = Journal::open(log, agent.clock.clone(), Box::new(listener)).await?;
+        journal.for_call = own.for_call;
         let offer = Mutex::new(Offer::new(&agent));
         let running = Running { journal, agent, own, attempt: Mutex::default(), offer };
         Ok(Self { running: Arc::new(running) })

@@ -1,7 +1,8 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Event, Log, Record, Store, Transcript, View, epilogue, store};
+use super::{Event, Log, Record, Store, Transcript, View, epilogue, fork::NewSession, store};
 use crate::{
+    backoff::Backoff,
     error::{Code, Error, Result},
     message::{Blob, Bytes},
     state::{SessionId, SessionKey, Tenant},
@@ -12,13 +13,6 @@ use crate::{
 pub struct Archive {
     store: Arc<dyn Store>,
     tenant: Tenant,
-}
-
-/// A session that is about to be made.
-struct NewSession {
-    id: SessionId,
-    records: Vec<Arc<Record>>,
-    children: Vec<NewSession>,
 }
 
 impl Archive {
@@ -109,31 +103,9 @@ impl Archive {
                 format!("a fork takes from 1 to {} events, not {events}", records.len()),
             ));
         }
-        let until = records.get(events as usize).map_or(u64::MAX, |first_left| first_left.at);
-        records.truncate(events as usize);
-        let id = to.into();
-        let children = self.copy_children(&from, &id, until).await?;
-        self.create(NewSession { id, records, children }, None).await
-    }
-
-    /// The children of `from` as they were before the time `until`, with the ids that `to` gives them.
-    async fn copy_children(
-        &self,
-        from: &SessionId,
-        to: &SessionId,
-        until: u64,
-    ) -> Result<Vec<NewSession>> {
-        let mut copies = Vec::new();
-        for child in self.children(from).await? {
-            let mut records = self.records(&child).await?;
-            records.truncate(records.iter().take_while(|record| record.at < until).count());
-            if let Some(name) = from.name_of(&child).filter(|_| !records.is_empty()) {
-                let id = to.child(name);
-                let children = Box::pin(self.copy_children(&child, &id, until)).await?;
-                copies.push(NewSession { id, records, children });
-            }
-        }
-        Ok(copies)
+        let left = records.split_off(events as usize);
+        let fork = NewSession::fork(self, &from, to.into(), records, left.first()).await?;
+        self.create(fork, None).await
     }
 
     /// Removes a session, and those that its calls delegated to. No turn may be running.
@@ -151,10 +123,23 @@ impl Archive {
         let lease = self.store.lease(key).await?;
         // Children go first, so that an interruption leaves none that nothing leads to.
         for child in self.store.children(key).await? {
-            Box::pin(self.remove(&SessionKey::new(&self.tenant, child))).await?;
+            self.remove_child(&SessionKey::new(&self.tenant, child)).await?;
         }
         lease.delete().await?;
         lease.release().await
+    }
+
+    /// The turn of a delegate ends a moment after that of its parent.
+    async fn remove_child(&self, key: &SessionKey) -> Result<()> {
+        let mut attempts = 0;
+        loop {
+            match Box::pin(self.remove(key)).await {
+                Err(error) if error.code() == Code::SessionBusy && attempts < 10 => {
+                    Backoff::CONTENTION.sleep(&mut attempts).await;
+                }
+                removed => return removed,
+            }
+        }
     }
 
     async fn create(&self, copy: NewSession, new_parent: Option<&SessionId>) -> Result<()> {

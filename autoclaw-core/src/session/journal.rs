@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Lease, Log, Record, Scrubbed, Timing, log::PAGE, store};
 use crate::{
     error::Result,
-    message::{Blob, Block, Output},
+    message::{Blob, Block, Handle, Output},
 };
 
 /// The source of the time of day, which tests replace.
@@ -26,6 +26,8 @@ pub(crate) struct Journal {
     /// Orders appends. It is true if one failed or was dropped, and may yet have been stored.
     in_doubt: tokio::sync::Mutex<bool>,
     pub(crate) writer: u32,
+    /// The call that a delegate's turn works for.
+    pub(crate) for_call: Option<Handle>,
     listener: Listener,
 }
 
@@ -39,7 +41,15 @@ impl Journal {
             log.save_snapshot(&*lease).await;
         }
         let lease = Mutex::new(Some(lease));
-        Ok(Self { log, clock, lease, in_doubt: false.into(), writer: fastrand::u32(..), listener })
+        Ok(Self {
+            log,
+            clock,
+            lease,
+            in_doubt: false.into(),
+            writer: fastrand::u32(..),
+            for_call: None,
+            listener,
+        })
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
@@ -95,6 +105,7 @@ impl Journal {
             let mut record = Record::new(seq, event);
             record.at = now;
             record.writer = self.writer;
+            record.for_call = self.for_call;
             record.timing = timing;
             record.redactions = redactions;
             records.push(Arc::new(record));

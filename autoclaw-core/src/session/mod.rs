@@ -11,6 +11,7 @@ mod compacted;
 pub(crate) mod epilogue;
 mod event;
 mod fold;
+mod fork;
 mod format;
 mod journal;
 mod log;

@@ -4,7 +4,10 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 
 use super::{Event, format};
-use crate::state::{Redactions, SessionId};
+use crate::{
+    message::Handle,
+    state::{Redactions, SessionId},
+};
 
 /// An [`Event`] in its place in the log. Clock values live here, and nowhere in the event.
 ///
@@ -19,6 +22,9 @@ pub struct Record {
     /// A random number that all records written under one lease share. It tells a log from another
     /// that had the same id before a deletion.
     pub writer: u32,
+    /// In a delegate's session, the parent's call that it was working for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_call: Option<Handle>,
     /// How long the request or call took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Timing>,
@@ -33,7 +39,16 @@ impl Record {
     /// `event` at position `seq`, with no time, writer or redactions.
     pub fn new(seq: u64, event: Event) -> Self {
         let redactions = Redactions::default();
-        Self { format: format::FORMAT, seq, at: 0, writer: 0, timing: None, event, redactions }
+        Self {
+            format: format::FORMAT,
+            seq,
+            at: 0,
+            writer: 0,
+            for_call: None,
+            timing: None,
+            event,
+            redactions,
+        }
     }
 
     /// As deserializing it, but with no detour through a `Value` if it has the present format.
@@ -71,6 +86,7 @@ struct Written<E> {
     seq: u64,
     at: u64,
     writer: u32,
+    for_call: Option<Handle>,
     timing: Option<Timing>,
     event: E,
     #[serde(default)]
@@ -79,8 +95,8 @@ struct Written<E> {
 
 impl<E> Written<E> {
     fn into_record<X>(self, read: impl FnOnce(E) -> Result<Event, X>) -> Result<Record, X> {
-        let Self { seq, at, writer, timing, event, redactions, .. } = self;
-        Ok(Record { at, writer, timing, redactions, ..Record::new(seq, read(event)?) })
+        let Self { seq, at, writer, for_call, timing, event, redactions, .. } = self;
+        Ok(Record { at, writer, for_call, timing, redactions, ..Record::new(seq, read(event)?) })
     }
 }
 

@@ -142,3 +142,40 @@ async fn a_fork_does_not_repeat_what_a_delegate_has_done() {
     let before_the_call = session.fork(Some(3)).await.unwrap();
     assert!(fork.agent().archive().children(before_the_call.id()).await.unwrap().is_empty());
 }
+
+#[tokio::test]
+async fn a_fork_has_what_a_delegate_did_for_the_calls_so_far_whatever_the_clock_says() {
+    let still = || std::time::UNIX_EPOCH;
+    let helper = Agent::builder(Scripted::new().say("One.").say("Two.")).clock(still);
+    let model = Scripted::new().call("delegate", "{}").call("delegate", "{}").say("Done.");
+    let agent = Agent::builder(model).skills(delegating(helper.build().unwrap(), "helper"));
+    let agent = agent.clock(still).build().unwrap();
+    agent.open("s").send("Go.").await.unwrap();
+
+    let all = events(&agent.open("s")).await;
+    for cut in 1..=all.len() {
+        let fork = agent.open("s").fork(Some(cut as u64)).await.unwrap();
+        let mut turns = 0;
+        for child in agent.archive().children(fork.id()).await.unwrap() {
+            let events = events(&agent.open(child)).await;
+            turns += events.iter().filter(|event| matches!(event, Event::TurnEnded { .. })).count();
+        }
+        let results = all[..cut].iter().filter(|event| matches!(event, Event::Result(_)));
+        assert_eq!(turns, results.count(), "after {cut} events");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_can_be_deleted_as_soon_as_it_is_cancelled_in_a_delegate() {
+    let started = Runs::default();
+    let helper = Agent::builder(Scripted::new().call("wait", "{}"));
+    let helper = helper.skills(hanging(reads("wait"), &started)).build().unwrap();
+    let agent = Agent::builder(Scripted::new().call("delegate", "{}"));
+    let agent = agent.skills(delegating(helper, "helper")).build().unwrap();
+    let turn = tokio::spawn(agent.open("s").send("Go.").into_future());
+    started.reach(1).await;
+    assert!(agent.open("s").cancel());
+    turn.await.unwrap().unwrap_err();
+    agent.open("s").delete().await.unwrap();
+    assert!(agent.archive().list(None, 9).await.unwrap().is_empty());
+}
