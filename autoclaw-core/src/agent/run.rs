@@ -239,7 +239,8 @@ impl Drop for Driver {
         self.registrations.clear();
         self.turn.cancellation().cancel();
         let lease = Abandon(self.turn.clone());
-        if self.inbox.try_close() && !self.turn.has_leftovers() {
+        if self.inbox.try_close() && !self.turn.has_leftovers() && !self.turn.journal().is_cut_off()
+        {
             return;
         }
         let inbox = self.inbox.clone();

@@ -15,13 +15,6 @@ pub(super) struct Draft {
     pub(super) timing: Timing,
 }
 
-/// A reply whose event is on its way to the store.
-pub(super) struct Unconfirmed {
-    /// The length of the log without that event.
-    len: u64,
-    reply: Draft,
-}
-
 impl Draft {
     /// What is logged for it if its turn is cut off. How far a turn has then got depends on the moment,
     /// so it counts as a request that was cancelled.
@@ -42,7 +35,8 @@ impl Turn {
         self.log_drafts(Some(&response)).await?;
         let same = self.running.attempt.lock().drafts.pop_front();
         if let Some(draft) = same {
-            return self.log_surely(Scrubbed::as_it_is(Event::Reply(response)), draft).await;
+            let reply = Scrubbed::as_it_is(Event::Reply(response));
+            return self.journal().append([reply], Some(draft.timing)).await;
         }
         if self.running.attempt.lock().has_answered {
             // The drafts have it.
@@ -54,10 +48,8 @@ impl Turn {
 
     /// Logs the drafts, but for the last one if it is `passed_on`.
     pub(super) async fn log_drafts(&self, passed_on: Option<&Response>) -> Result<()> {
-        while let Some(draft) = self.take_draft(passed_on) {
-            let event =
-                Event::Draft { model: draft.model.clone(), response: draft.response.clone() };
-            self.log_surely(Scrubbed::new(event, &self.secrets())?, draft).await?;
+        while let Some(Draft { model, response, timing }) = self.take_draft(passed_on) {
+            self.append_timed(Event::Draft { model, response }, Some(timing)).await?;
         }
         Ok(())
     }
@@ -73,20 +65,10 @@ impl Turn {
         if is_passed_on { None } else { drafts.pop_front() }
     }
 
-    /// Logs the `event` that tells of `reply`. If that is cut off, `reply` is among the leftovers.
-    pub(super) async fn log_surely(&self, event: Scrubbed, reply: Draft) -> Result<()> {
-        let timing = reply.timing;
-        let len = self.view().len();
-        self.running.attempt.lock().unconfirmed = Some(Unconfirmed { len, reply });
-        let logged = self.journal().append([event], Some(timing)).await;
-        self.running.attempt.lock().unconfirmed = None;
-        logged
-    }
-
     /// Whether a step that was cut off has left a reply, or part of one, that is not in the log.
     pub(crate) fn has_leftovers(&self) -> bool {
         let attempt = self.running.attempt.lock();
-        !attempt.drafts.is_empty() || !attempt.dropped.is_empty() || attempt.unconfirmed.is_some()
+        !attempt.drafts.is_empty() || !attempt.dropped.is_empty()
     }
 
     /// Logs those.
@@ -94,17 +76,13 @@ impl Turn {
         if !self.has_leftovers() {
             return Ok(());
         }
-        self.journal().settle().await?;
         if !self.cancellation().is_cancelled() {
             self.log_drafts(None).await?;
         }
         let events: Vec<_> = {
-            let len = self.view().len();
             let attempt = &mut *self.running.attempt.lock();
-            let unstored = attempt.unconfirmed.take().filter(|event| event.len == len);
-            let replies =
-                unstored.map(|event| event.reply).into_iter().chain(attempt.drafts.drain(..));
-            replies.map(Draft::into_cancelled).chain(attempt.dropped.drain(..)).collect()
+            let replies = attempt.drafts.drain(..).map(Draft::into_cancelled);
+            replies.chain(attempt.dropped.drain(..)).collect()
         };
         if events.is_empty() {
             return Ok(());

@@ -7,10 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{
-    ModelCall, Turn, Update,
-    drafts::{Draft, Unconfirmed},
-};
+use super::{ModelCall, Turn, Update, drafts::Draft};
 use crate::{
     error::Error,
     message::{Handle, Response, Usage},
@@ -27,7 +24,6 @@ pub(super) struct Attempt {
     pub(super) has_answered: bool,
     /// Those of its answers that are not yet logged.
     pub(super) drafts: VecDeque<Draft>,
-    pub(super) unconfirmed: Option<Unconfirmed>,
     /// Whether a reply is being streamed. Middleware may ask for several at once, and only the first
     /// is shown.
     is_streaming: bool,

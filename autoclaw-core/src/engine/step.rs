@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     message::{Finish, Response},
     provider::{Delta, Request},
-    session::{Event, Scrubbed},
+    session::Event,
 };
 
 impl Turn {
@@ -95,14 +95,10 @@ impl Turn {
             }
             (Ok(response), Some(aside)) => {
                 exchange.succeed(response);
-                let reply =
-                    Draft { model: call.model.id().into(), response: response.clone(), timing };
-                let event = Event::Aside {
-                    request: aside.clone(),
-                    model: reply.model.clone(),
-                    response: response.clone(),
-                };
-                self.log_surely(Scrubbed::new(event, &self.secrets())?, reply).await?;
+                let model = call.model.id().into();
+                let event =
+                    Event::Aside { request: aside.clone(), model, response: response.clone() };
+                self.append_timed(event, Some(timing)).await?;
             }
             (Err(error), _) => {
                 self.append_timed(exchange.fail(error.clone(), was_given_up), Some(timing)).await?;

@@ -1,10 +1,13 @@
 //! Writes a session to its store, and keeps its view in step.
 
 use std::{
+    pin::pin,
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use futures_timer::Delay;
+use futures_util::future::{BoxFuture, select};
 use parking_lot::Mutex;
 
 use super::{Lease, Log, Record, Scrubbed, Timing, log::PAGE, store};
@@ -16,6 +19,9 @@ use crate::{
 /// The source of the time of day, which tests replace.
 pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
+/// How long an append that has lost its caller is waited for. A stuck one must not hold up a cancellation.
+const PATIENCE: Duration = Duration::from_secs(2);
+
 type Listener = Box<dyn Fn(&Arc<Record>) + Send + Sync>;
 
 /// The writer of a session, for as long as it holds the lease.
@@ -23,12 +29,30 @@ pub(crate) struct Journal {
     pub(crate) log: Arc<Log>,
     pub(crate) clock: Clock,
     lease: Mutex<Option<Arc<dyn Lease>>>,
-    /// Orders appends. It is true if one failed or was dropped, and may yet have been stored.
-    in_doubt: tokio::sync::Mutex<bool>,
+    /// Orders appends.
+    last_append: tokio::sync::Mutex<LastAppend>,
     pub(crate) writer: u32,
     /// The call that a delegate's turn works for.
     pub(crate) for_call: Option<Handle>,
     listener: Listener,
+}
+
+#[derive(Default)]
+struct LastAppend {
+    /// Whether it failed or was cut off, so that the view may lack what it stored.
+    is_in_doubt: bool,
+    /// It is kept here, so that one whose caller has gone is finished before the next. A database
+    /// could otherwise commit it at any later moment.
+    under_way: Option<BoxFuture<'static, Result<()>>>,
+}
+
+impl LastAppend {
+    async fn finish(&mut self) -> Result<()> {
+        let Some(under_way) = &mut self.under_way else { return Ok(()) };
+        let result = under_way.await;
+        self.under_way = None;
+        result
+    }
 }
 
 impl Journal {
@@ -45,7 +69,7 @@ impl Journal {
             log,
             clock,
             lease,
-            in_doubt: false.into(),
+            last_append: Default::default(),
             writer: fastrand::u32(..),
             for_call: None,
             listener,
@@ -65,19 +89,22 @@ impl Journal {
         events: impl IntoIterator<Item = Scrubbed> + Send,
         timing: Option<Timing>,
     ) -> Result<()> {
-        let mut in_doubt = self.in_doubt.lock().await;
+        let mut last = self.last_append.lock().await;
         let lease = self.lease()?;
-        if *in_doubt {
-            self.recover().await?;
-        }
+        self.recover(&mut last).await?;
         let (records, blobs) = self.prepare(events, timing)?;
-        *in_doubt = true;
-        lease.append(&records, &blobs).await?;
+        last.is_in_doubt = true;
+        last.under_way = Some({
+            let lease = lease.clone();
+            let records = records.clone();
+            Box::pin(async move { lease.append(&records, &blobs).await })
+        });
+        last.finish().await?;
         for record in &records {
             Arc::make_mut(&mut self.log.view.lock()).take(record)?;
             (self.listener)(record);
         }
-        *in_doubt = false;
+        last.is_in_doubt = false;
         if records.iter().any(|record| self.log.view().is_worth_saving(record.seq + 1)) {
             self.log.save_snapshot(&*lease).await;
         }
@@ -132,13 +159,23 @@ impl Journal {
 
     /// Brings the view up to date if an append was interrupted, and returns what that had stored.
     pub(crate) async fn settle(&self) -> Result<Vec<Arc<Record>>> {
-        let mut in_doubt = self.in_doubt.lock().await;
-        let stored = if *in_doubt { self.recover().await? } else { Vec::new() };
-        *in_doubt = false;
-        Ok(stored)
+        self.recover(&mut *self.last_append.lock().await).await
     }
 
-    async fn recover(&self) -> Result<Vec<Arc<Record>>> {
+    /// Whether an append has lost its caller, and is not finished.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.last_append.try_lock().is_ok_and(|last| last.under_way.is_some())
+    }
+
+    async fn recover(&self, last: &mut LastAppend) -> Result<Vec<Arc<Record>>> {
+        if !last.is_in_doubt {
+            return Ok(Vec::new());
+        }
+        // Whatever comes of it, the store then shows.
+        if last.under_way.is_some() {
+            select(pin!(last.finish()), Delay::new(PATIENCE)).await;
+            last.under_way = None;
+        }
         let known = self.log.view().len();
         self.log.catch_up().await?;
         let stored = match known..self.log.view().len() {
@@ -146,6 +183,7 @@ impl Journal {
             range => self.log.store.read(&self.log.key, range).await?,
         };
         stored.iter().for_each(&self.listener);
+        last.is_in_doubt = false;
         Ok(stored)
     }
 
@@ -159,5 +197,8 @@ impl Journal {
     /// Lets go of the lease at once, even if a stuck skill still holds this journal.
     pub(crate) fn abandon(&self) {
         self.lease.lock().take();
+        if let Ok(mut last) = self.last_append.try_lock() {
+            last.under_way = None;
+        }
     }
 }

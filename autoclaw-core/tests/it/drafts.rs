@@ -7,7 +7,7 @@ use autoclaw_core::{
     hook,
     message::{Part, Response, Usage},
     prelude::*,
-    session::{Archive, Aside, Tenant},
+    session::{Archive, Aside, Event, Tenant},
 };
 use autoclaw_testkit::{
     Scripted, golden,
@@ -138,12 +138,12 @@ async fn of_two_replies_at_once_only_one_is_streamed() {
 }
 
 #[tokio::test]
-async fn a_reply_is_counted_once_wherever_its_turn_is_dropped() {
+async fn a_reply_and_steering_are_logged_once_wherever_their_turn_is_dropped() {
     for database in Database::each().await {
         let store = database.open().await;
         let other = Archive::new(database.open().await, Tenant::default());
         for (adjust, ..) in HOOKS {
-            for polls in 1..12 {
+            for polls in 1..16 {
                 let model = model();
                 let agent = adjust(Agent::builder(&model).shared_store(store.clone()));
                 let session = agent.build().unwrap().session();
@@ -155,11 +155,15 @@ async fn a_reply_is_counted_once_wherever_its_turn_is_dropped() {
                     if is_over { Poll::Ready(()) } else { Poll::Pending }
                 };
                 std::future::poll_fn(poll).await;
+                let is_steered = session.steer("Left.");
                 drop(turn);
                 session.agent().flush().await;
 
                 let used = other.view(session.id()).await.map_or(0, |view| view.usage().total());
                 assert_eq!(used, 1100 * model.requests().len() as u64, "after {polls} polls");
+                let said = events(&session).await.into_iter();
+                let said = said.filter(|event| *event == Event::User("Left.".into()));
+                assert_eq!(said.count(), usize::from(is_steered), "after {polls} polls");
             }
         }
     }
