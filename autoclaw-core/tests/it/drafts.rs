@@ -4,17 +4,17 @@ use std::task::Poll;
 
 use autoclaw_core::{
     agent::AgentBuilder,
-    hook,
+    hook, json,
     message::{Part, Response, Usage},
     prelude::*,
-    session::{Archive, Aside, Event, Tenant},
+    session::{Archive, Aside, Event, Tenant, View},
 };
 use autoclaw_testkit::{
     Scripted, golden,
     server::{HttpReply, MockServer},
 };
 
-use crate::{databases::Database, fixtures::*};
+use crate::{databases::Database, fixtures::*, properties::count};
 
 fn costly(text: &str) -> Response {
     let mut reply = Scripted::text_reply(text);
@@ -167,4 +167,40 @@ async fn a_reply_and_steering_are_logged_once_wherever_their_turn_is_dropped() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn a_changed_reply_corrects_the_estimate_as_an_unchanged_one_does() {
+    async fn estimate(adjust: Adjust) -> u64 {
+        // A count this far below the estimate is believed only when the next one agrees.
+        let model = Scripted::new().otherwise(|request| {
+            let mut reply = Scripted::text_reply("Seen.");
+            reply.usage.input = count(request, 12);
+            Ok(reply)
+        });
+        let session = adjust(Agent::builder(model.model())).build().unwrap().session();
+        session.send(prose(0, 4000)).await.unwrap();
+        session.send(prose(1, 4000)).await.unwrap();
+        session.view().await.unwrap().tokens()
+    }
+    let plain = estimate(|agent| agent).await;
+    let changed = estimate(with_a_footer).await;
+    assert!(changed.abs_diff(plain) < 20, "{changed} tokens against {plain}");
+}
+
+#[test]
+fn a_guessed_window_grows_to_hold_the_request_of_a_draft() {
+    let route = json!({"type": "route", "model": "m", "tool_mode": "native"});
+    let mut reply = Scripted::text_reply("Seen.");
+    reply.usage.input = 1000;
+    let draft = json!({"type": "draft", "model": "m", "response": reply});
+    let events = [
+        serde_json::from_value(route).unwrap(),
+        Event::User(prose(0, 600).into()),
+        Event::window_learned("m", 500, true),
+        serde_json::from_value(draft).unwrap(),
+    ];
+    let mut view = View::default();
+    events.iter().for_each(|event| view.apply(event, 0).unwrap());
+    assert_eq!(view.window_of(view.route().unwrap()), Some(1000));
 }

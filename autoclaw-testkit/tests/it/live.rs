@@ -84,7 +84,7 @@ async fn a_real_model_gives_a_typed_answer() {
 }
 
 /// An agent on the real model in which the script chooses the calls, so that the history is the
-/// same in every run. Each request still goes to the server, and its counts are the server's.
+/// same in every run. Each request still goes to the server, whose reply is logged as a draft.
 async fn reading(url: &str, window: u64, pages: Vec<String>) -> Session {
     let count = pages.len();
     let read = DynSkill::new(
@@ -114,12 +114,10 @@ impl Middleware for ChooseCalls {
             return next.run(call).await;
         }
         call.sampling.max_output = Some(1);
-        let usage = next.run(call).await?.usage;
+        next.run(call).await?;
         let page = turn.view().turn().unwrap().steps as usize;
         let read = Scripted::calls_reply([("read", json!({"page": page}))]);
-        let mut response = if page < self.0 { read } else { Scripted::text_reply("Done.") };
-        response.usage = usage;
-        Ok(response)
+        Ok(if page < self.0 { read } else { Scripted::text_reply("Done.") })
     }
 }
 
@@ -141,8 +139,8 @@ async fn the_estimate_is_within_a_tenth_of_the_servers_count() {
         let mut view = View::default();
         let mut errors = Vec::new();
         for record in reading(&url, 4096, pages(text)).await.records().await.unwrap() {
-            if let Event::Reply(reply) = &record.event {
-                errors.push(100.0 * (view.tokens() as f64 / reply.usage.input as f64 - 1.0));
+            if let Event::Draft { response, .. } = &record.event {
+                errors.push(100.0 * (view.tokens() as f64 / response.usage.input as f64 - 1.0));
             }
             view.apply(&record.event, record.at).unwrap();
         }
@@ -165,7 +163,7 @@ async fn the_summary_request_computes_only_its_instruction() {
     let mut last_request = 0;
     for record in session.records().await.unwrap() {
         match &record.event {
-            Event::Reply(reply) => last_request = reply.usage.input,
+            Event::Draft { response, .. } => last_request = response.usage.input,
             Event::Aside { request, response, .. } => {
                 let line = |message: &Message| match message {
                     Message::User(input) => input.text().into_owned(),
@@ -195,9 +193,8 @@ async fn the_summary_request_computes_only_its_instruction() {
                      {cold:?}"
                 );
                 // The end of the last request, which opened the model's reply, is replaced.
-                assert!(
-                    warm.cache_read + 5 >= last_request && warm.cache_read * 10 >= warm.input * 9
-                );
+                assert!(warm.cache_read.abs_diff(last_request) <= 5);
+                assert!(warm.cache_read * 10 >= warm.input * 9);
                 assert!(cold.computed() > 4 * warm.computed());
                 return;
             }

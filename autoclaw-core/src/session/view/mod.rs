@@ -292,10 +292,7 @@ impl View {
             }
             Event::Note(note) => self.say(handle, Input::new(&note.text)),
             Event::Reply(response) => self.reply(handle, response),
-            Event::Draft { model, response } => {
-                self.count_usage(model, response.usage);
-                self.window.count(response.usage.input);
-            }
+            Event::Draft { model, response } => self.count_step(model, response.usage),
             Event::Aside { model, response, .. } => self.count_usage(model, response.usage),
             Event::RequestFailed { error, aside, partial } => {
                 if let Some(partial) = partial {
@@ -367,6 +364,17 @@ impl View {
         }
     }
 
+    /// Takes in the usage of a step's request, which also shows how large the window is.
+    fn count_step(&mut self, model: &str, usage: Usage) {
+        self.count_usage(model, usage);
+        // A reply that middleware has made from a draft has no count.
+        let is_believed = usage.input > 0 && self.window.count(usage.input);
+        // A window that was guessed from an overflow is at least as large as whatever has fitted.
+        if is_believed && let Some((learned, _)) = self.learned_windows.get_mut(model) {
+            *learned = usage.input.max(*learned);
+        }
+    }
+
     fn say(&mut self, handle: Handle, input: Input) {
         match &mut self.pending {
             Some(pending) => pending.defer(handle, input),
@@ -376,14 +384,7 @@ impl View {
 
     fn reply(&mut self, handle: Handle, response: &Response) {
         let model = self.route.as_ref().map(|route| route.model.clone());
-        self.count_usage(&model.unwrap_or_default(), response.usage);
-        // A window that was guessed from an overflow is at least as large as whatever has fitted.
-        if self.window.count(response.usage.input)
-            && let Some((learned, _)) =
-                self.route.as_ref().and_then(|r| self.learned_windows.get_mut(&r.model))
-        {
-            *learned = response.usage.input.max(*learned);
-        }
+        self.count_step(&model.unwrap_or_default(), response.usage);
         self.window.mark_seen();
         let step = Pending::new(handle, response, &self.window.call_ids);
         self.advance(step);
