@@ -1,8 +1,12 @@
 //! The turns that run in this process, so that any handle on a session can reach its turn.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
+use tokio::runtime;
 
 use super::{inbox::Inbox, mail::Mailroom};
 use crate::{
@@ -16,7 +20,8 @@ static DIRECTORY: Mutex<BTreeMap<usize, Turns>> = Mutex::new(BTreeMap::new());
 #[derive(Default)]
 struct Turns {
     inboxes: BTreeMap<SessionKey, Arc<Inbox>>,
-    mailroom: Arc<Mailroom>,
+    /// One for each runtime, because a runtime that nobody drives would hold up the others' mail.
+    mailrooms: HashMap<runtime::Id, Weak<Mailroom>>,
 }
 
 /// The inbox of the turn that `session` of `store` is running here.
@@ -28,7 +33,6 @@ pub(super) fn find(store: &Arc<dyn Store>, session: &SessionKey) -> Option<Arc<I
 pub(super) struct Listing {
     store: Arc<dyn Store>,
     session: SessionKey,
-    pub(super) mailroom: Arc<Mailroom>,
 }
 
 impl Listing {
@@ -36,7 +40,20 @@ impl Listing {
         let mut directory = DIRECTORY.lock();
         let turns = directory.entry(address(&store)).or_default();
         turns.inboxes.insert(session.clone(), inbox);
-        Self { store, session, mailroom: turns.mailroom.clone() }
+        Self { store, session }
+    }
+
+    /// The mailroom that the store's turns on `runtime` share.
+    pub(super) fn mailroom(&self, runtime: runtime::Id) -> Arc<Mailroom> {
+        let mut directory = DIRECTORY.lock();
+        let mailrooms = &mut directory.entry(address(&self.store)).or_default().mailrooms;
+        if let Some(shared) = mailrooms.get(&runtime).and_then(Weak::upgrade) {
+            return shared;
+        }
+        let mailroom = Arc::new(Mailroom::new());
+        mailrooms.retain(|_, other| other.strong_count() > 0);
+        mailrooms.insert(runtime, Arc::downgrade(&mailroom));
+        mailroom
     }
 }
 

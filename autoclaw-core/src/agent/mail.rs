@@ -11,11 +11,12 @@ use std::{
 
 use futures_timer::Delay;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     message::{Blob, Input},
     session::{Log, Record, Store},
     state::{SessionId, SessionKey, Tenant},
@@ -86,17 +87,23 @@ pub(super) async fn send(log: &Log, letter: &Letter) -> Result<bool> {
     Ok(!is_taken_back)
 }
 
-/// What the turns of one store in this process know of the waiting letters.
-#[derive(Default)]
+/// Looks for letters on behalf of all the turns of one store on one runtime.
 pub(super) struct Mailroom {
-    last_look: tokio::sync::Mutex<Option<(Instant, Arc<[String]>)>>,
+    /// The task that holds this does the looking, and another takes over when its turn ends. It keeps
+    /// real time, so a test that has paused tokio's clock is not driven on by it.
+    next_look: tokio::sync::Mutex<Delay>,
+    /// The keys of the letters, after each look that found any.
+    found: watch::Sender<Vec<String>>,
 }
 
 impl Mailroom {
+    pub(super) fn new() -> Self {
+        Self { next_look: Delay::new(ROUND).into(), found: watch::Sender::default() }
+    }
+
     /// Puts the letters for one writer of a session into `inbox`, until its turn has `ended`.
     ///
-    /// It is a task of its own, so a stream that nobody polls holds up no mail. It keeps real time,
-    /// so a test that has paused tokio's clock is not driven on by it.
+    /// It is a task of its own, so a stream that nobody polls holds up no mail.
     pub(super) async fn deliver(
         self: Arc<Self>,
         log: Weak<Log>,
@@ -104,48 +111,66 @@ impl Mailroom {
         inbox: Arc<Inbox>,
         ended: CancellationToken,
     ) {
-        while ended.run_until_cancelled(Delay::new(ROUND)).await.is_some()
-            && let Some(log) = log.upgrade()
+        let mut found = self.found.subscribe();
+        loop {
+            tokio::select! {
+                biased;
+                () = ended.cancelled() => return,
+                _ = found.changed() => {}
+                () = self.keep_looking(&log) => return,
+            }
+            let Some(log) = log.upgrade() else { return };
+            let keys = found.borrow_and_update().clone();
+            if let Err(error) = deliver_own(&keys, &log, writer, &inbox).await {
+                warn_of(&error);
+            }
+        }
+    }
+
+    /// Waits until no other task is looking, and then looks for as long as `log` lives.
+    async fn keep_looking(&self, log: &Weak<Log>) {
+        let mut next_look = self.next_look.lock().await;
+        loop {
+            (&mut *next_look).await;
+            let Some(log) = log.upgrade() else { return };
+            match look(&*log.store).await {
+                Ok(keys) if keys.is_empty() => {}
+                Ok(keys) => drop(self.found.send_replace(keys)),
+                Err(error) => warn_of(&error),
+            }
+            next_look.reset(ROUND);
+        }
+    }
+}
+
+fn warn_of(error: &Error) {
+    tracing::warn!(code = %error.code(), "the mail from other workers was not read");
+}
+
+/// Returns the keys of the waiting letters, and deletes the stale ones.
+async fn look(store: &dyn Store) -> Result<Vec<String>> {
+    let keys = store.keys(&post_office()).await?;
+    for key in &keys {
+        let posted = key.split(' ').nth(1).and_then(|seconds| seconds.parse::<u64>().ok());
+        if posted.is_some_and(|at| seconds_since_1970().saturating_sub(at) > STALE.as_secs()) {
+            take(store, key).await?;
+        }
+    }
+    Ok(keys)
+}
+
+/// Puts those of the letters at `keys` into `inbox` that are for `writer`.
+async fn deliver_own(keys: &[String], log: &Log, writer: u32, inbox: &Inbox) -> Result<()> {
+    let address = address(&log.key, writer);
+    for key in keys.iter().filter(|key| key.starts_with(&address)) {
+        let _keeps_it_open = inbox.delivery.lock().await;
+        if inbox.is_open()
+            && let Some(text) = take(&*log.store, key).await?
         {
-            if let Err(error) = self.deliver_waiting(&log, writer, &inbox).await {
-                tracing::warn!(code = %error.code(), "the mail from other workers was not read");
-            }
+            serde_json::from_str::<Letter>(&text)?.put_in(inbox);
         }
     }
-
-    async fn deliver_waiting(&self, log: &Log, writer: u32, inbox: &Inbox) -> Result<()> {
-        let keys = self.keys(&*log.store).await?;
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let address = address(&log.key, writer);
-        for key in keys.iter().filter(|key| key.starts_with(&address)) {
-            let _keeps_it_open = inbox.delivery.lock().await;
-            if inbox.is_open()
-                && let Some(text) = take(&*log.store, key).await?
-            {
-                serde_json::from_str::<Letter>(&text)?.put_in(inbox);
-            }
-        }
-        Ok(())
-    }
-
-    async fn keys(&self, store: &dyn Store) -> Result<Arc<[String]>> {
-        let mut last_look = self.last_look.lock().await;
-        if let Some((_, keys)) = last_look.as_ref().filter(|(at, _)| at.elapsed() < ROUND) {
-            return Ok(keys.clone());
-        }
-        let asked = Instant::now();
-        let keys: Arc<[String]> = store.keys(&post_office()).await?.into();
-        for key in keys.iter() {
-            let posted = key.split(' ').nth(1).and_then(|seconds| seconds.parse::<u64>().ok());
-            if posted.is_some_and(|at| seconds_since_1970().saturating_sub(at) > STALE.as_secs()) {
-                take(store, key).await?;
-            }
-        }
-        *last_look = Some((asked, keys.clone()));
-        Ok(keys)
-    }
+    Ok(())
 }
 
 /// Takes a letter out of the store, unless somebody else does so first.

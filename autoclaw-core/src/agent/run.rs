@@ -68,7 +68,7 @@ impl Driver {
         let listing =
             Listing::new(turn.store().clone(), turn.session().clone(), self.inbox.clone());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(listing.mailroom.clone().deliver(
+            runtime.spawn(listing.mailroom(runtime.id()).deliver(
                 Arc::downgrade(self.session.log()),
                 turn.journal().writer,
                 self.inbox.clone(),

@@ -154,6 +154,43 @@ async fn a_stream_that_nobody_reads_is_reached_from_another_worker() {
 }
 
 #[tokio::test]
+async fn each_of_several_turns_is_reached_whichever_have_ended() {
+    let [here, there] = pairs(&[]).await.remove(0);
+    let started = Runs::default();
+    let never = CancellationToken::new();
+    let mut turns = Vec::new();
+    for (earlier, id) in ["a", "b", "c"].into_iter().enumerate() {
+        let turn = waiting(here.clone(), &started, &never).open(id).send("Go.");
+        turns.push(tokio::spawn(turn.into_future()));
+        started.reach(earlier + 1).await;
+    }
+    // The oldest turn is the one that looks for mail.
+    for id in ["b", "a", "c"] {
+        let remote = waiting(there.clone(), &started, &never).open(id);
+        assert!(remote.cancel_anywhere().await.unwrap(), "{id}");
+    }
+    for turn in turns {
+        assert_eq!(turn.await.unwrap().unwrap_err().code(), Code::Cancelled);
+    }
+}
+
+#[test]
+fn a_runtime_that_nobody_drives_holds_up_no_other_runtimes_mail() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let idle = runtime();
+    let [here, there] = idle.block_on(pairs(&[])).remove(0);
+    let started = Runs::default();
+    let never = CancellationToken::new();
+    idle.spawn(waiting(here.clone(), &started, &never).open("idle").send("Go.").into_future());
+    idle.block_on(started.reach(1));
+    runtime().block_on(async {
+        tokio::spawn(waiting(here, &started, &never).open("s").send("Go.").into_future());
+        started.reach(2).await;
+        assert!(waiting(there, &started, &never).open("s").cancel_anywhere().await.unwrap());
+    });
+}
+
+#[tokio::test]
 async fn steering_with_an_attachment_from_another_store_keeps_its_words() {
     let elsewhere = Agent::builder(Scripted::new().say("Seen.")).build().unwrap().session();
     elsewhere.send(Input::new("Look.").document(pdf("lease.pdf", 1, 0))).await.unwrap();
