@@ -114,6 +114,16 @@ async fn a_certificate_that_nobody_vouches_for_is_refused() {
 }
 
 #[tokio::test]
+async fn an_event_of_many_lines_is_read_whole() {
+    let padding = "data: \r\n: a comment\r\n".repeat(500);
+    let choice = json!({"delta": {"content": "Whole."}, "finish_reason": "stop"});
+    let body = format!("\r\ndata: {{\"choices\":\r\n{padding}data: [{choice}]}}");
+    let server = MockServer::script([HttpReply::text(200, body)]).await.unwrap();
+    let reply = server.model("openai/m").complete(Request::new("hi"), &mut |_| {}).await;
+    assert_eq!(reply.unwrap().text(), "Whole.");
+}
+
+#[tokio::test]
 async fn a_redirect_is_not_followed() {
     let elsewhere = MockServer::script([]).await.unwrap();
     let error =

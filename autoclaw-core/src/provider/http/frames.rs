@@ -1,6 +1,12 @@
 //! Cuts a reply's body into frames, within limits of time and size.
 
-use std::{future::ready, io, mem::replace, pin::pin, time::Duration};
+use std::{
+    future::ready,
+    io,
+    mem::{replace, take},
+    pin::pin,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use eventsource_stream::{EventStream, EventStreamError};
@@ -28,6 +34,8 @@ use crate::{
 
 const MAX_FRAME_BYTES: usize = 32 << 20;
 const MAX_REPLY_BYTES: usize = 256 << 20;
+/// The lines of a longer event go to its parser in several batches.
+const BATCH_BYTES: usize = 1024;
 const TICKS: u32 = 16;
 /// For how many reply timeouts a server may send frames that say nothing, as some do while a model
 /// reasons in private.
@@ -63,8 +71,9 @@ pub(in crate::provider) async fn read(
     sink: &mut Sink<'_>,
 ) -> Result<Response> {
     let first_wait = options.reply_timeout();
-    let mut lines = pin!(lines(body).try_skip_while(|line| ready(Ok(line.trim().is_empty()))));
-    let first = timeout(first_wait, lines.try_next()).await;
+    let mut lines = pin!(lines(body));
+    let mut not_blank = lines.as_mut().try_filter(|line| ready(!line.trim().is_empty()));
+    let first = timeout(first_wait, not_blank.try_next()).await;
     let first =
         first.map_err(|_| timed_out("no reply began within", first_wait))??.unwrap_or_default();
     // eventsource-stream panics on a byte order mark.
@@ -193,18 +202,21 @@ fn lines(body: impl Stream<Item = reqwest::Result<Bytes>>) -> impl Stream<Item =
 
 /// The data of each server-sent event.
 ///
-/// eventsource-stream takes quadratic time over large or partial chunks, so it gets one whole line
-/// at a time, and a last blank line so that it does not drop an unterminated event.
+/// eventsource-stream takes quadratic time over large or partial chunks, so it gets whole lines, one
+/// event's at most, and a last blank line so that it does not drop an unterminated event.
 fn events(lines: impl Stream<Item = Result<String>>) -> impl Stream<Item = Result<String>> {
     let mut size = 0;
-    let lines = lines.chain(stream::once(ready(Ok(String::new())))).map(move |line| {
-        let line = line?;
+    let mut batch = String::new();
+    let lines = lines.chain(stream::once(ready(Ok(String::new())))).try_filter_map(move |line| {
         size = if line.is_empty() { 0 } else { size + line.len() };
         if size > MAX_FRAME_BYTES {
-            Err(too_large("a frame", MAX_FRAME_BYTES))
-        } else {
-            Ok(line + "\n")
+            return ready(Err(too_large("a frame", MAX_FRAME_BYTES)));
         }
+        batch.reserve(line.len() + "\n\n".len());
+        batch.push_str(&line);
+        batch.push('\n');
+        let is_due = line.is_empty() || batch.len() > BATCH_BYTES;
+        ready(Ok(is_due.then(|| take(&mut batch))))
     });
     EventStream::new(lines).map(|event| match event {
         Ok(event) => Ok(event.data),

@@ -48,15 +48,16 @@ struct Choice<'a> {
     error: Option<&'a RawValue>,
 }
 
+/// One is moved about for each delta, so its rarer fields are kept small.
 #[derive(Deserialize)]
 struct Content<'a> {
     #[serde(borrow)]
     content: Option<&'a RawValue>,
-    reasoning_content: Option<String>,
-    reasoning: Option<String>,
+    reasoning_content: Option<Box<str>>,
+    reasoning: Option<Box<str>>,
     reasoning_details: Option<Vec<Map<String, Value>>>,
-    refusal: Option<String>,
-    annotations: Option<Value>,
+    refusal: Option<Box<str>>,
+    annotations: Option<Box<Value>>,
     #[serde(borrow)]
     tool_calls: Option<Vec<Fragment<'a>>>,
 }
@@ -213,8 +214,8 @@ impl Reply {
             Some(string) => self.say(&unescaped(string)?, sink),
             None => {}
         }
-        self.refusal.push_str(&content.refusal.unwrap_or_default());
-        if let Some(Value::Array(annotations)) = content.annotations {
+        self.refusal.push_str(content.refusal.as_deref().unwrap_or_default());
+        if let Some(Value::Array(annotations)) = content.annotations.map(|boxed| *boxed) {
             self.annotations.extend(annotations);
         }
         content
