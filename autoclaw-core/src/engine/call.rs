@@ -170,10 +170,16 @@ impl<'a> NextCall<'a> {
     }
 
     /// Passes `call` on. A call whose outcome is unknown is not run again.
-    pub async fn run(self, call: SkillCall) -> Result<Output> {
-        if let Some((first, rest)) = self.rest.split_first() {
-            return first.around_call(self.turn, call, Self { rest, ..self }).await;
+    pub fn run(self, call: SkillCall) -> impl Future<Output = Result<Output>> + Send + 'a {
+        match self.rest.split_first() {
+            Some((first, rest)) => first.around_call(self.turn, call, Self { rest, ..self }),
+            // It is large, and without the box every middleware would have to keep room for it.
+            None => Box::pin(self.run_skill(call)),
         }
+    }
+
+    /// The end of the chain.
+    async fn run_skill(self, call: SkillCall) -> Result<Output> {
         let SkillCall { handle, skill, arguments, cx, trail, .. } = call;
         if self.turn.cancellation().is_cancelled() {
             return Err(Error::cancelled());

@@ -77,6 +77,9 @@ impl Turn {
     /// The call, if it is read-only and has to run again because a call beside it changed what it
     /// read.
     fn if_stale(&self, finished: &Finished) -> Option<PendingCall> {
+        if !finished.state.has_changes() {
+            return None;
+        }
         let view = self.view();
         let call = view
             .pending_call(finished.result.call)
@@ -151,7 +154,7 @@ impl Turn {
     }
 
     async fn commit(&self, Finished { mut result, state, timing }: Finished) -> Result<()> {
-        if result.result.is_ok() {
+        if result.result.is_ok() && state.has_changes() {
             match state.writes_over(self.state().committed()) {
                 Ok(writes) => result.state = writes,
                 Err(error) => {

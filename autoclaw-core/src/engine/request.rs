@@ -96,12 +96,11 @@ impl<'a> NextRequest<'a> {
     }
 
     /// Passes `call` on.
-    pub async fn run(self, call: ModelCall) -> Result<Response> {
+    pub fn run(self, call: ModelCall) -> impl Future<Output = Result<Response>> + Send + 'a {
         match self.rest.split_first() {
-            Some((first, rest)) => {
-                first.around_request(self.turn, call, Self { rest, ..self }).await
-            }
-            None => self.turn.send(call).await,
+            Some((first, rest)) => first.around_request(self.turn, call, Self { rest, ..self }),
+            // It is large, and without the box every middleware would have to keep room for it.
+            None => Box::pin(self.turn.send(call)),
         }
     }
 }

@@ -7,7 +7,8 @@ use super::{Content, Handle};
 use crate::error::Error;
 
 /// The fixed start of every request: the system prompt and the tools.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+// With `Eq`, comparing two `Arc`s of the same prompt does not read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prompt {
     /// The system prompt. An empty one is not sent.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -25,7 +26,7 @@ pub struct Prompt {
 /// let own = ToolSpec::new("tide", "The next high tide.", json!({"type": "object"}));
 /// let openais = ToolSpec::hosted("web_search", json!({"type": "web_search"}));
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// The name that the model calls.

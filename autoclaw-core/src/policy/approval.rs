@@ -106,7 +106,8 @@ impl Middleware for Approvals {
         let mut approval =
             Approval::new(call.handle(), call.name(), call.arguments().clone(), reason);
         approval.by_skill = concern.is_some();
-        let concern = match verdict(self, turn, &call, approval).await? {
+        // Most calls never get here, and the box spares them the room that asking takes.
+        let concern = match Box::pin(verdict(self, turn, &call, approval)).await? {
             Verdict::Allow | Verdict::AllowForSession => concern,
             Verdict::Edit { arguments } => {
                 call.set_arguments(arguments)?;

@@ -164,6 +164,10 @@ impl State {
         self.draft.lock().values.contains_key(key)
     }
 
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.draft.lock().changes.is_empty()
+    }
+
     /// Whether the call has written anything on the strength of a value that is no longer in
     /// `base`.
     pub(crate) fn is_stale(&self, base: &Values) -> bool {

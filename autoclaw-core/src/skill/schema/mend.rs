@@ -14,9 +14,23 @@ use crate::message::{
 
 const MAX_LISTED_REPAIRS: usize = 50;
 
-pub(super) fn mend(schema: &Schema, mut value: Value, repairs: Vec<String>) -> Checked {
+/// A valid value needs no mending unless this holds.
+pub(super) fn has_floats(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_floats),
+        Value::Object(fields) => fields.values().any(has_floats),
+        other => other.is_f64(),
+    }
+}
+
+/// `value`, which may be `valid` already, mended as far as it can be.
+pub(super) fn mend(
+    schema: &Schema,
+    mut value: Value,
+    valid: bool,
+    repairs: Vec<String>,
+) -> Checked {
     let root = schema.source();
-    let valid = schema.0.validator.is_valid(&value);
     let mut mender = Mender { root, valid, repairs, prober: None };
     mender.value(&[root], &mut value, "");
     if !valid && schema.0.parser.is_some() && !schema.0.validator.is_valid(&value) {

@@ -192,7 +192,12 @@ impl Schema {
     }
 
     fn check_with(&self, value: Value, repairs: Vec<String>) -> Result<Checked> {
-        let mended = mend::mend(self, self.bounded(value)?, repairs);
+        let value = self.bounded(value)?;
+        let is_valid = self.0.validator.is_valid(&value);
+        if is_valid && !mend::has_floats(&value) {
+            return Ok(Checked { value, repairs });
+        }
+        let mended = mend::mend(self, value, is_valid, repairs);
         let value = self.bounded(mended.value)?;
         let repairs = mended.repairs;
         if !self.0.validator.is_valid(&value) {
