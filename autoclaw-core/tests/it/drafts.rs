@@ -201,6 +201,8 @@ fn a_guessed_window_grows_to_hold_the_request_of_a_draft() {
         serde_json::from_value(draft).unwrap(),
     ];
     let mut view = View::default();
-    events.iter().for_each(|event| view.apply(event, 0).unwrap());
+    for event in &events {
+        view.apply(event, 0).unwrap();
+    }
     assert_eq!(view.window_of(view.route().unwrap()), Some(1000));
 }
