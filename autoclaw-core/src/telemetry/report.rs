@@ -29,6 +29,9 @@ pub struct Report {
     /// The prompt tokens of the last step.
     #[serde(skip)]
     reusable: u64,
+    /// Whether the next reply follows a draft, which has its counts.
+    #[serde(skip)]
+    has_draft: bool,
 }
 
 impl Report {
@@ -104,7 +107,12 @@ impl Report {
                     ..Figures::of_tokens(response)
                 });
             }
-            Event::Draft { response, .. } => self.before_reply(figures_of(response, timing)),
+            Event::Draft { response, .. } => {
+                let figures = figures_of(response, timing);
+                self.check_cache(figures);
+                self.before_reply(figures);
+                self.has_draft = true;
+            }
             Event::Reply(response) => self.reply(response, timing),
             Event::Result(result) => {
                 let figures = Figures { skill_ms: ms, ..nothing };
@@ -124,17 +132,11 @@ impl Report {
 
     fn reply(&mut self, response: &Response, timing: Option<Timing>) {
         let figures = Figures { steps: 1, ..figures_of(response, timing) };
-        // A server that has never reused anything has no cache to lose.
-        let has_cache = self.totals.cache_read.is_some_and(|read| read > 0)
-            || self.totals.cache_write > Some(0);
-        let missed = self.reusable >= CACHEABLE_TOKENS
-            && figures.cache_read.is_some_and(|read| read < self.reusable / 2);
-        self.broke(
-            PrefixBreak::CacheLost,
-            has_cache && missed && self.next.prefix_breaks.is_empty(),
-        );
+        let follows_a_draft = std::mem::take(&mut self.has_draft);
+        if figures.input.is_some() || !follows_a_draft {
+            self.check_cache(figures);
+        }
         self.before_reply(figures);
-        self.reusable = response.usage.input;
 
         let size = figures.input.filter(|input| *input > 0).unwrap_or_else(|| self.view.tokens());
         let step = StepReport {
@@ -145,6 +147,20 @@ impl Report {
             ..std::mem::take(&mut self.next)
         };
         self.update_turn(|turn| turn.steps.push(step));
+    }
+
+    /// Takes in the `figures` of a step's request, and notes if it missed the cache for no known cause.
+    fn check_cache(&mut self, figures: Figures) {
+        // A server that has never reused anything has no cache to lose.
+        let has_cache = self.totals.cache_read.is_some_and(|read| read > 0)
+            || self.totals.cache_write > Some(0);
+        let missed = self.reusable >= CACHEABLE_TOKENS
+            && figures.cache_read.is_some_and(|read| read < self.reusable / 2);
+        self.broke(
+            PrefixBreak::CacheLost,
+            has_cache && missed && self.next.prefix_breaks.is_empty(),
+        );
+        self.reusable = figures.input.unwrap_or(0);
     }
 
     fn touches_what_was_sent(&self, compacted: &Compacted) -> bool {

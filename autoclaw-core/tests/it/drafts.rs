@@ -8,6 +8,7 @@ use autoclaw_core::{
     message::{Part, Response, Usage},
     prelude::*,
     session::{Archive, Aside, Event, Tenant, View},
+    telemetry::PrefixBreak,
 };
 use autoclaw_testkit::{
     Scripted, golden,
@@ -205,4 +206,24 @@ fn a_guessed_window_grows_to_hold_the_request_of_a_draft() {
         view.apply(event, 0).unwrap();
     }
     assert_eq!(view.window_of(view.route().unwrap()), Some(1000));
+}
+
+#[tokio::test]
+async fn a_lost_cache_is_reported_though_the_replies_are_changed() {
+    let reply = |input, cached| {
+        let mut reply = Scripted::text_reply("Seen.");
+        reply.usage.input = input;
+        reply.usage.cache_read = cached;
+        reply.counts_cache = true;
+        reply
+    };
+    let model =
+        Scripted::new().reply(reply(2000, 0)).reply(reply(2020, 2000)).reply(reply(2040, 0));
+    let session = with_a_footer(Agent::builder(model)).build().unwrap().session();
+    for _ in 0..3 {
+        session.send("Go.").await.unwrap();
+    }
+    let report = session.report().await.unwrap();
+    let breaks: Vec<_> = report.steps().map(|step| &step.prefix_breaks[..]).collect();
+    assert_eq!(breaks, [&[][..], &[], &[PrefixBreak::CacheLost]]);
 }
