@@ -28,8 +28,7 @@ use crate::{
     error::{Code, Error, Result},
     human::Later,
     mcp::{Config, Connection, MAX_MESSAGE_BYTES, Mcp},
-    state::Permissions,
-    state::SessionId,
+    state::{Permissions, SessionId},
 };
 
 type Client = protocol::v1::ConnectionTo<protocol::Client>;

@@ -10,7 +10,7 @@ use tokio::runtime;
 
 use super::{inbox::Inbox, mail::Mailroom};
 use crate::{
-    session::{Store, epilogue::address},
+    session::{Store, store_address},
     state::SessionKey,
 };
 
@@ -26,7 +26,7 @@ struct Turns {
 
 /// The inbox of the turn that `session` of `store` is running here.
 pub(super) fn find(store: &Arc<dyn Store>, session: &SessionKey) -> Option<Arc<Inbox>> {
-    DIRECTORY.lock().get(&address(store))?.inboxes.get(session).cloned()
+    DIRECTORY.lock().get(&store_address(store))?.inboxes.get(session).cloned()
 }
 
 /// Keeps a turn in the directory until it is dropped.
@@ -38,7 +38,7 @@ pub(super) struct Listing {
 impl Listing {
     pub(super) fn new(store: Arc<dyn Store>, session: SessionKey, inbox: Arc<Inbox>) -> Self {
         let mut directory = DIRECTORY.lock();
-        let turns = directory.entry(address(&store)).or_default();
+        let turns = directory.entry(store_address(&store)).or_default();
         turns.inboxes.insert(session.clone(), inbox);
         Self { store, session }
     }
@@ -46,7 +46,7 @@ impl Listing {
     /// The mailroom that the store's turns on `runtime` share.
     pub(super) fn mailroom(&self, runtime: runtime::Id) -> Arc<Mailroom> {
         let mut directory = DIRECTORY.lock();
-        let mailrooms = &mut directory.entry(address(&self.store)).or_default().mailrooms;
+        let mailrooms = &mut directory.entry(store_address(&self.store)).or_default().mailrooms;
         if let Some(shared) = mailrooms.get(&runtime).and_then(Weak::upgrade) {
             return shared;
         }
@@ -60,10 +60,10 @@ impl Listing {
 impl Drop for Listing {
     fn drop(&mut self) {
         let mut directory = DIRECTORY.lock();
-        let Some(turns) = directory.get_mut(&address(&self.store)) else { return };
+        let Some(turns) = directory.get_mut(&store_address(&self.store)) else { return };
         turns.inboxes.remove(&self.session);
         if turns.inboxes.is_empty() {
-            directory.remove(&address(&self.store));
+            directory.remove(&store_address(&self.store));
         }
     }
 }

@@ -128,16 +128,12 @@ impl Inbox {
     }
 }
 
-fn is_reference(block: &Block) -> bool {
-    block.blob().is_some_and(|blob| blob.bytes().is_none())
-}
-
 fn has_references(message: &Input) -> bool {
-    message.content.iter().any(is_reference)
+    message.content.iter().any(Block::is_reference)
 }
 
 fn without_references(mut message: Input) -> Input {
-    message.content.blocks_mut().retain(|block| !is_reference(block));
+    message.content.blocks_mut().retain(|block| !block.is_reference());
     message.content.append_text("\n[Error: an attachment of this message was not found.]");
     message
 }

@@ -116,6 +116,11 @@ impl Block {
         }
     }
 
+    /// Whether it is an attachment without its bytes.
+    pub(crate) fn is_reference(&self) -> bool {
+        self.blob().is_some_and(|blob| blob.bytes().is_none())
+    }
+
     pub(crate) fn blob_mut(&mut self) -> Option<&mut Blob> {
         match self {
             Self::Text(_) => None,

@@ -11,7 +11,7 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 
-use super::{Log, Store};
+use super::{Log, Store, store_address};
 use crate::state::SessionKey;
 
 /// After this long the store is taken to be stuck, and the lease is let go.
@@ -32,15 +32,10 @@ impl Drop for Listed {
     }
 }
 
-/// Tells stores apart for as long as they live.
-pub(crate) fn address(store: &Arc<dyn Store>) -> usize {
-    Arc::as_ptr(store).cast::<()>().addr()
-}
-
 /// Runs `work` on `log` in a task. Without a runtime it is dropped, as in a crash.
 pub(crate) fn spawn(log: &Log, work: BoxFuture<'static, ()>) {
     let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-    let place = (address(&log.store), log.key.clone());
+    let place = (store_address(&log.store), log.key.clone());
     let listed = Listed(place.clone());
     let work = async move {
         let _listed = listed;
@@ -54,7 +49,7 @@ pub(crate) fn spawn(log: &Log, work: BoxFuture<'static, ()>) {
 
 /// Waits for the epilogue of `session`, if it has one.
 pub(crate) async fn wait(store: &Arc<dyn Store>, session: &SessionKey) {
-    let place = (address(store), session.clone());
+    let place = (store_address(store), session.clone());
     let work = UNDER_WAY.lock().get(&place).and_then(WeakShared::upgrade);
     if let Some(work) = work {
         work.await;

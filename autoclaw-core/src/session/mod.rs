@@ -50,6 +50,7 @@ pub use record::{Record, Timing};
 pub(crate) use scrubbed::Scrubbed;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+pub(crate) use store::store_address;
 pub use store::{Lease, Snapshot, Store};
 pub use transcript::{Header, Transcript};
 pub use turn::{Origin, Outcome};

@@ -117,3 +117,8 @@ pub(super) fn continues(len: u64, records: &[Arc<Record>]) -> Result<()> {
         }
     }
 }
+
+/// Tells stores apart for as long as they live.
+pub(crate) fn store_address(store: &Arc<dyn Store>) -> usize {
+    Arc::as_ptr(store).cast::<()>().addr()
+}

@@ -111,7 +111,7 @@ fn compare(old: &Value, new: &Value, at: &str, patches: &mut Vec<Patch>) {
     patches.push(Patch { at: at.into(), change });
 }
 
-/// As `==`, which takes `-0.0` for `0.0`.
+/// Like `==`, except that `-0.0` differs from `0.0`.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => {

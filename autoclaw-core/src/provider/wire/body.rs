@@ -138,7 +138,7 @@ impl Target {
     fn admit(&self, entry: &Entry) -> Result<()> {
         for block in entry.contents().flat_map(|(_, content)| content.attachments()) {
             self.refuse(self.quirks.no_documents && block.as_document().is_some(), "a PDF")?;
-            if block.blob().is_some_and(|blob| blob.bytes().is_none()) {
+            if block.is_reference() {
                 let message = "the request holds only a reference to an attachment";
                 return Err(Error::new(Code::InvalidRequest, message)
                     .with_hint("Get its bytes with `Archive::load`."));
