@@ -35,6 +35,7 @@ pub mod policy;
 pub mod provider;
 #[doc(hidden)]
 pub mod replay;
+pub mod search;
 pub mod session;
 pub mod skill;
 pub mod state;

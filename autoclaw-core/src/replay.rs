@@ -9,7 +9,7 @@ use crate::{
     agent::{AgentBuilder, Session},
     error::{Error, Result},
     hook::{ModelCall, Turn},
-    message::{Response, Route},
+    message::{Response, Route, field_order},
     provider::{Model, Provider},
     session::{Event, Transcript, View},
     skill::Schema,
@@ -24,6 +24,11 @@ pub fn stand_in(route: &Route, provider: impl Provider) -> Model {
 /// A schema that shows a model `advertised`, and accepts any value.
 pub fn unchecked_schema(advertised: Value) -> Result<Schema> {
     Schema::unchecked(advertised)
+}
+
+/// `schema` with no word on the order of its fields.
+pub fn without_field_order(schema: &Value) -> Value {
+    field_order::forgotten(schema.clone())
 }
 
 /// `agent` with the policy from a transcript's header.

@@ -27,6 +27,8 @@ pub(crate) struct Yaml {
     lines: BTreeMap<String, u64>,
     /// How each number or boolean in a list was written.
     spellings: BTreeMap<String, String>,
+    /// How many values come before each one in the file.
+    positions: BTreeMap<String, usize>,
 }
 
 /// Why a text is not a document.
@@ -73,6 +75,7 @@ impl Yaml {
         yaml.lines.insert(String::new(), first_line);
         yaml.value = node.into_json(text, "", &mut |path, line, spelling| {
             yaml.spellings.extend(spelling.map(|spelling| (path.clone(), spelling.into())));
+            yaml.positions.insert(path.clone(), yaml.positions.len());
             yaml.lines.insert(path, (line + first_line).saturating_sub(1));
         });
         Ok(yaml)
@@ -81,6 +84,11 @@ impl Yaml {
     /// The list's item at a JSON Pointer as it was written, if it is a number or a boolean.
     pub(crate) fn spelling(&self, pointer: &str) -> Option<&str> {
         self.spellings.get(pointer).map(String::as_str)
+    }
+
+    /// A number by which the values at JSON Pointers sort as they stand in the file.
+    pub(crate) fn position(&self, pointer: &str) -> Option<usize> {
+        self.positions.get(pointer).copied()
     }
 
     /// The line of the value at a JSON Pointer, or else of the nearest value that holds it.

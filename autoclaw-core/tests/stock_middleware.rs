@@ -11,7 +11,9 @@ mod policy;
 
 // The only things that `crate::` can name in those modules.
 use autoclaw_core::{Agent, Outcome, json, session::Event};
-use autoclaw_core::{backoff, error, hook, human, message, provider, session, skill, state};
+use autoclaw_core::{
+    backoff, error, hook, human, message, provider, search, session, skill, state,
+};
 use autoclaw_testkit::Scripted;
 
 #[tokio::test]

@@ -7,19 +7,17 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Agent, Built, Session};
+use super::{Agent, Session};
 use crate::{
     compaction::{Compaction, Policies},
-    engine::{AgentConfig, Observer},
+    engine::Observer,
     error::{Error, Result},
     hook::Middleware,
     human::{Human, Nobody},
-    message::{HostedTool, Prompt, ToolSpec, json},
-    policy::{
-        AnswerCheck, Approvals, AskAgain, AttachmentLimits, Budget, Fallback, Permissions, Repair,
-        RepeatGuard, Retry,
-    },
-    provider::{FINAL_ANSWER, Model},
+    message::{HostedTool, ToolSpec, json},
+    policy::{Approvals, Budget, Deferral, Permissions, RepeatGuard, Retry},
+    provider::Model,
+    search::{Embedder, Ranker},
     session::{Clock, MemoryStore, Record, Store},
     skill::{DynSkill, Execute, Filtered, SkillSource, Skills},
     state::{SecretString, Secrets, SessionKey, Tenant},
@@ -29,17 +27,17 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "call `build` to get the agent"]
 pub struct AgentBuilder {
-    model: Model,
-    fallbacks: Vec<Model>,
-    system: String,
+    pub(super) model: Model,
+    pub(super) fallbacks: Vec<Model>,
+    pub(super) system: String,
     pub(super) skills: Skills,
     pub(super) hosted_tools: Vec<ToolSpec>,
     pub(crate) sources: Vec<Arc<dyn SkillSource>>,
     pub(super) registrars: Vec<Registrar>,
-    middleware: Vec<Arc<dyn Middleware>>,
+    pub(super) middleware: Vec<Arc<dyn Middleware>>,
     pub(super) observers: Vec<Observer>,
     pub(super) store: Arc<dyn Store>,
-    human: Arc<dyn Human>,
+    pub(super) human: Arc<dyn Human>,
     pub(super) secrets: Secrets,
     pub(super) clock: Clock,
     pub(super) tenant: Tenant,
@@ -47,12 +45,14 @@ pub struct AgentBuilder {
     /// The agent for all tenants, if this one is for a single tenant.
     pub(super) base: Option<Agent>,
     pub(super) approvals: Approvals,
-    retry: Retry,
-    budget: Budget,
-    repeat_guard: RepeatGuard,
+    pub(super) retry: Retry,
+    pub(super) budget: Budget,
+    pub(super) repeat_guard: RepeatGuard,
     pub(super) compaction: Option<Compaction>,
-    trace_content: bool,
-    fault: Option<Error>,
+    pub(super) deferral: Deferral,
+    pub(super) ranker: Ranker,
+    pub(super) trace_content: bool,
+    pub(super) fault: Option<Error>,
 }
 
 /// Skills and middleware that belong together, such as a goal, plan mode or background jobs.
@@ -99,6 +99,8 @@ impl AgentBuilder {
             budget: Budget::default(),
             repeat_guard: RepeatGuard::default(),
             compaction: Some(Compaction::default()),
+            deferral: Deferral::default(),
+            ranker: Ranker::default(),
             trace_content: false,
             fault: None,
         }
@@ -306,6 +308,25 @@ impl AgentBuilder {
         Self { compaction: compaction.into(), ..self }
     }
 
+    /// Replaces the default [`Deferral`], which keeps a large set of skills out of requests.
+    pub fn deferral(self, deferral: Deferral) -> Self {
+        Self { deferral, ..self }
+    }
+
+    /// Has skills and recalled text found by their meaning as well as by their words. While `embedder`
+    /// is down, words alone rank.
+    ///
+    /// If the agent's model is [local-only](Model::local_only), the same rule applies to this one.
+    pub fn embedder(self, embedder: impl Embedder) -> Self {
+        self.ranker(Ranker::new(embedder))
+    }
+
+    /// As [`embedder`](Self::embedder), with a ranker that has a file for its vectors, or that several
+    /// agents share.
+    pub fn ranker(self, ranker: Ranker) -> Self {
+        Self { ranker, ..self }
+    }
+
     /// Takes the budget, the permissions, the repeat guard and the compaction marks from a
     /// transcript's [`Header::policy`](crate::session::Header::policy).
     pub(crate) fn pinned_policy(mut self, policy: &Value) -> Self {
@@ -332,90 +353,6 @@ impl AgentBuilder {
             repeat_guard: self.repeat_guard.clone(),
         })
     }
-
-    /// Checks the settings, and makes the agent. It needs no network, no key and no runtime.
-    pub fn build(self) -> Result<Agent> {
-        self.into_built().map(|built| Agent { built: Arc::new(built) })
-    }
-
-    pub(super) fn into_built(self) -> Result<Built> {
-        if let Some(fault) = self.fault {
-            return Err(fault);
-        }
-        let fallbacks: Vec<_> =
-            self.fallbacks.iter().map(|model| model.clone().confined_like(&self.model)).collect();
-        [&self.model].into_iter().chain(&fallbacks).try_for_each(Model::check)?;
-        self.compaction.iter().try_for_each(Compaction::check)?;
-        let stock = self.compaction.as_ref().map(Compaction::skills).unwrap_or_default();
-        let taken = |name: &&str| self.skills.iter().any(|skill| skill.name() == *name);
-        if let Some(name) = stock.iter().map(DynSkill::name).chain([FINAL_ANSWER]).find(taken) {
-            return Err(Error::config(format!("the skill name `{name}` is reserved"))
-                .with_hint("Rename the skill, for example with `#[skill(name = \"…\")]`."));
-        }
-        let skills = self.skills.clone().with(stock);
-        skills.check()?;
-        check_hosted(&self.hosted_tools, &skills)?;
-
-        let mut secrets = self.secrets.clone();
-        [&self.model].into_iter().chain(&fallbacks).for_each(|model| model.add_keys(&mut secrets));
-        for skill in skills.iter() {
-            skill.add_secrets(&mut secrets);
-        }
-
-        let mut middleware = Vec::<Arc<dyn Middleware>>::new();
-        if !fallbacks.is_empty() {
-            middleware.push(Arc::new(Fallback(fallbacks)));
-        }
-        middleware.extend(self.middleware.iter().cloned());
-        middleware.push(Arc::new(self.budget.clone()));
-        middleware.push(Arc::new(self.repeat_guard.clone()));
-        middleware.push(Arc::new(AnswerCheck));
-        middleware.push(Arc::new(AskAgain));
-        middleware.push(Arc::new(self.retry.clone()));
-        middleware.push(Arc::new(AttachmentLimits));
-        if let Some(compaction) = &self.compaction {
-            middleware.push(Arc::new(compaction.clone()));
-        }
-        middleware.push(Arc::new(Repair));
-        middleware.push(Arc::new(self.approvals));
-
-        let prompt = Prompt {
-            system: self.system.clone(),
-            tools: skills.iter().map(DynSkill::spec).chain(self.hosted_tools.clone()).collect(),
-        };
-        let config = AgentConfig {
-            model: self.model.clone(),
-            prompt: Arc::new(prompt),
-            skills: Arc::new(skills),
-            sources: self.sources.clone(),
-            middleware,
-            observers: self.observers.clone(),
-            human: self.human.clone(),
-            clock: self.clock.clone(),
-            secrets: Arc::new(secrets),
-            trace_content: self.trace_content,
-        };
-        Ok(Built {
-            is_variant: self.base.is_some(),
-            settings: self,
-            empty_view: config.empty_view()?,
-            config: Arc::new(config),
-            requirements_met: Default::default(),
-        })
-    }
-}
-
-fn check_hosted(tools: &[ToolSpec], skills: &Skills) -> Result<()> {
-    for (index, ToolSpec { name, parameters, .. }) in tools.iter().enumerate() {
-        if skills.contains(name) || tools[..index].iter().any(|earlier| earlier.name == *name) {
-            return Err(Error::config(format!("two tools are called `{name}`")));
-        }
-        let is_stock = parameters.is_null() && name.parse::<HostedTool>().is_ok();
-        if !parameters.is_object() && !is_stock {
-            return Err(Error::config(format!("the definition of `{name}` is not a JSON object")));
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for AgentBuilder {

@@ -83,4 +83,8 @@ impl Human for Relay {
     async fn ask(&self, _session: &SessionKey, question: &Question) -> Result<Option<Answer>> {
         self.put(question.clone(), format!("call {}", question.call)).await
     }
+
+    fn can_answer(&self) -> bool {
+        self.0.call.human.can_answer()
+    }
 }

@@ -1,6 +1,7 @@
 //! An agent, its sessions and their turns.
 
 mod ask;
+mod assembly;
 mod builder;
 mod delegate;
 mod directory;

@@ -9,9 +9,9 @@ use crate::{
     engine::Turn,
     error::{Code, Error, Result},
     human::{Answer, Verdict},
-    message::{Blob, Block, Handle, Input, Note, ToolChoice, ToolKind},
+    message::{Blob, Block, Handle, InOrder, Input, Note, ToolChoice},
     session::{Event, Origin, PendingCall},
-    skill::RESERVED_NAMES,
+    skill::DynSkill,
 };
 
 /// No provider takes a request with more than this.
@@ -82,7 +82,7 @@ impl Start {
     pub(super) fn into_events(self, session: &Session, turn: &Turn) -> Result<Vec<Event>> {
         let reply = match self.action {
             Action::Message(input) | Action::IfIdle(input) => {
-                let choosing = choice_events(&self.tool_choice, turn);
+                let choosing = choice_note(&self.tool_choice);
                 let mut events =
                     new_turn(session, turn, input, self.origin, self.context, self.tool_choice);
                 events.extend(choosing);
@@ -110,7 +110,7 @@ fn check_message(input: &Input) -> Result<()> {
 
 fn check_choice(choice: &ToolChoice, session: &Session, turn: &Turn) -> Result<()> {
     match choice {
-        ToolChoice::Skill(name) => turn.skills().get(name).map(drop),
+        ToolChoice::Skill(name) => turn.skill_called(name).map(drop),
         ToolChoice::Required if !has_tools(session, turn) => {
             Err(Error::new(Code::InvalidInput, "a call is required, and the agent has no skills"))
         }
@@ -120,21 +120,13 @@ fn check_choice(choice: &ToolChoice, session: &Session, turn: &Turn) -> Result<(
 
 /// Whether the model has anything to call but what every agent has.
 fn has_tools(session: &Session, turn: &Turn) -> bool {
-    session.agent().has_hosted_tools()
-        || turn.skills().iter().any(|skill| !RESERVED_NAMES.contains(&skill.name()))
+    session.agent().has_hosted_tools() || turn.skills().iter().any(DynSkill::is_listed)
 }
 
 /// The choice is always put into words too, since the model that gets the step may not be one that can
 /// be forced.
-fn choice_events(choice: &ToolChoice, turn: &Turn) -> Vec<Event> {
-    let mut events = Vec::new();
-    if let ToolChoice::Skill(name) = choice
-        && turn.skills().get(name).is_ok_and(|skill| skill.spec().kind == ToolKind::Deferred)
-    {
-        events.push(Event::SkillsLoaded { names: vec![name.clone()] });
-    }
-    events.extend(choice.instruction().map(|text| Event::Note(Note::stock("tool_choice", text))));
-    events
+fn choice_note(choice: &ToolChoice) -> Option<Event> {
+    choice.instruction().map(|text| Event::Note(Note::stock("tool_choice", text)))
 }
 
 fn claim(turn: &Turn, input: &Input) -> Option<Origin> {
@@ -153,6 +145,7 @@ fn new_turn(
     let usual = if caller.is_some() { Origin::Delegate } else { Origin::User };
     let answer = turn.answer_schema().map(|schema| Arc::new(schema.advertised().clone()));
     let note = answer.as_ref().map(|schema| {
+        let schema = InOrder(schema);
         let text =
             format!("Give your final answer as JSON alone. It must fit this schema: {schema}");
         // With nothing to call, the server can hold the very first reply to the schema.

@@ -5,7 +5,7 @@ use super::{
     meter::{Meter, fair_share},
 };
 use crate::{
-    message::{Handle, text},
+    message::{Handle, InOrder, text},
     session::View,
     state::PINNED,
 };
@@ -66,7 +66,10 @@ fn items(view: &View, before: Handle) -> Vec<Item> {
 
     let mut add = |label: String, text: String| items.push(Item { label, text, handle: None });
     if let Some(schema) = view.turn().and_then(|turn| turn.answer.as_ref()) {
-        add("The final answer must be JSON that fits this schema:".into(), schema.to_string());
+        add(
+            "The final answer must be JSON that fits this schema:".into(),
+            InOrder(schema).to_string(),
+        );
     }
     let mut keys = Vec::new();
     for (key, value) in view.values() {

@@ -2,9 +2,10 @@
 
 use super::{
     Compaction, Limits, SummaryJob, carried, cut, digest,
+    in_use::InUse,
     meter::{Meter, is_current_request},
     outage::{Outage, is_outage},
-    prune, render,
+    prune, recall, render,
 };
 use crate::{
     error::{Code, Error, Overflow, Result},
@@ -36,6 +37,7 @@ impl<'a> Engine<'a> {
 
     /// Makes the next request fit. Each stage does nothing unless it has to.
     pub(super) async fn fit(&self) -> Result<()> {
+        self.offer_recall().await?;
         let limits = self.settings.limits(&self.turn.view(), &self.route)?;
         if let Some(limits) = &limits {
             self.admit_requests(&self.turn.view(), limits)?;
@@ -46,6 +48,7 @@ impl<'a> Engine<'a> {
 
         let plan = self.shrink(&self.turn.view(), &limits).await?;
         self.commit(plan).await?;
+        self.offer_recall().await?;
         for last_resort in [Self::shorten_calls, Self::squeeze] {
             if self.explained() > limits.room {
                 let edits = last_resort(self, &self.turn.view(), &limits);
@@ -56,7 +59,15 @@ impl<'a> Engine<'a> {
             let everything = self.digest_everything(&self.turn.view(), &limits);
             self.commit(Some(everything)).await?;
         }
-        Ok(())
+        self.offer_recall().await
+    }
+
+    /// Until something has left the window, `recall` would only distract.
+    async fn offer_recall(&self) -> Result<()> {
+        if !self.turn.view().is_compacted() || !self.turn.skills().contains(recall::NAME) {
+            return Ok(());
+        }
+        self.turn.load_skills([recall::NAME]).await
     }
 
     /// An answer to a part of the user's message would pass for an answer to the whole.
@@ -148,7 +159,11 @@ impl<'a> Engine<'a> {
     }
 
     async fn cut(&self, edits: Vec<Edit>) -> Result<()> {
-        self.commit((!edits.is_empty()).then(|| Compacted::edits(Method::Cut, edits))).await
+        if edits.is_empty() {
+            return Ok(());
+        }
+        self.commit(Some(Compacted::edits(Method::Cut, edits))).await?;
+        self.offer_recall().await
     }
 
     /// Results that have never been sent can be cut without touching the cached prefix.
@@ -187,6 +202,9 @@ impl<'a> Engine<'a> {
         let start = tail_start(meter, view, limits.tail);
         let (edits, saved) = prune::plan(meter, &view.history()[..start]);
         let mut pruned = Compacted::edits(Method::Prune, edits);
+        let (idle, unloaded) = self.idle_skills(view, limits, view.seen());
+        pruned.unloaded = idle;
+        let saved = saved + unloaded;
         let mut size = meter.used().saturating_sub(saved);
         if carried::has_pins(view) {
             // A pinned text may be in a result that becomes a stub.
@@ -247,10 +265,10 @@ impl<'a> Engine<'a> {
                     None,
                     (limits.summary * 2).max(limits.room / 5),
                 );
-                return Ok(Some(Compacted::summary(
-                    Method::Summary,
-                    Summary { before, carried, text },
-                )));
+                let mut plan =
+                    Compacted::summary(Method::Summary, Summary { before, carried, text });
+                plan.unloaded = self.idle_skills(view, limits, view.seen()).0;
+                return Ok(Some(plan));
             }
             // An outage passes, and the detail that a digest drops does not come back.
             Err(error) if !urgent && is_outage(error.code()) => return Err(error),
@@ -274,7 +292,15 @@ impl<'a> Engine<'a> {
         let earlier = view.summary().map(|summary| summary.text.as_str());
         let text = digest::digest(meter, earlier, &lines, limits.summary);
         let carried = carried::compose(meter, view, limits, before) + DIGEST_HEADING;
-        Compacted::summary(Method::Digest, Summary { before, carried, text })
+        let mut plan = Compacted::summary(Method::Digest, Summary { before, carried, text });
+        plan.unloaded = self.idle_skills(view, limits, start.max(view.seen())).0;
+        plan
+    }
+
+    /// The skills that came with the first `messages` and are not in use, and their tokens.
+    fn idle_skills(&self, view: &View, limits: &Limits, messages: usize) -> (Vec<String>, u64) {
+        let entries = &view.history()[..messages.min(view.history().len())];
+        view.fold::<InUse>().unwrap_or_default().idle(self.meter(view), entries, limits)
     }
 
     /// Cuts the arguments of calls, if they leave their results too little to be read.

@@ -7,7 +7,7 @@ use std::sync::{
 
 use super::{Compaction, Limits};
 use crate::{
-    message::{Content, Entry, Message, Part, Route},
+    message::{Content, Entry, Message, Part, Route, ToolSpec},
     session::{TokenMeter, View},
 };
 
@@ -85,11 +85,18 @@ impl Meter<'_> {
 
     /// The system prompt and tools.
     pub(super) fn fixed(&self) -> u64 {
-        let prompt = self.view.prompt();
-        let tool = |tool| self.message(&serde_json::to_string(tool).unwrap_or_default());
+        let prompt = self.view.fixed_prompt();
+        let tool = |tool| self.tool(tool);
         match self.counter {
             None => self.built_in.prompt(),
             Some(_) => self.message(&prompt.system) + prompt.tools.iter().map(tool).sum::<u64>(),
+        }
+    }
+
+    pub(super) fn tool(&self, tool: &ToolSpec) -> u64 {
+        match self.counter {
+            None => self.built_in.tool(tool),
+            Some(_) => self.message(&serde_json::to_string(tool).unwrap_or_default()),
         }
     }
 
@@ -120,7 +127,12 @@ impl Meter<'_> {
             Message::Assistant(parts) => {
                 self.message("") + parts.iter().map(|part| self.part(part)).sum::<u64>()
             }
-            _ => entry.contents().map(|(_, content)| self.content(content)).sum(),
+            _ => {
+                let changes = entry.tool_changes().into_iter();
+                let tools = changes.flat_map(|it| it.added.iter().chain(&it.changed));
+                let contents = entry.contents().map(|(_, content)| self.content(content));
+                contents.chain(tools.map(|tool| self.tool(tool))).sum()
+            }
         };
         entries.iter().map(|entry| entry.memo(*key, |_| count(entry))).sum()
     }

@@ -6,6 +6,7 @@ mod carried;
 mod cut;
 mod digest;
 mod engine;
+mod in_use;
 mod limits;
 mod meter;
 mod outage;
@@ -19,7 +20,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use self::{engine::Engine, meter::Counter, outage::Outage};
+use self::{engine::Engine, in_use::InUse, meter::Counter, outage::Outage};
 pub use self::{
     limits::{Limits, Policy},
     meter::Estimator,
@@ -30,7 +31,7 @@ use crate::{
     hook::{Folds, Middleware, ModelCall, NextCall, NextRequest, SkillCall, Turn},
     message::{Output, Response, Route},
     session::{Compacted, View},
-    skill::Skills,
+    skill::{DynSkill, Skills},
 };
 
 /// How often one step may overflow. Each time, the next try is at least a quarter smaller.
@@ -42,6 +43,7 @@ pub struct Compaction {
     policies: Policies,
     summarizer: Arc<dyn Summarizer>,
     counter: Option<Counter>,
+    indexes: Arc<recall::Indexes>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,7 +56,12 @@ pub(crate) struct Policies {
 
 impl Default for Compaction {
     fn default() -> Self {
-        Self { policies: Policies::default(), summarizer: Arc::new(WarmSummarizer), counter: None }
+        Self {
+            policies: Policies::default(),
+            summarizer: Arc::new(WarmSummarizer),
+            counter: None,
+            indexes: Arc::default(),
+        }
     }
 }
 
@@ -109,9 +116,9 @@ impl Compaction {
         self.policies.models.values().chain([&self.policies.usual]).try_for_each(Policy::check)
     }
 
-    /// The `recall` skill, which this middleware serves.
+    /// The `recall` skill, which this middleware serves, and loads when there is something to recall.
     pub(crate) fn skills(&self) -> Skills {
-        Skills::new().skill::<recall::Recall>()
+        Skills::new().skill::<recall::Recall>().map(DynSkill::deferred)
     }
 
     /// Summarizes now. `None` if that would not make the history smaller.
@@ -125,6 +132,7 @@ impl Compaction {
 impl Middleware for Compaction {
     fn folds(&self, folds: &mut Folds) {
         folds.add::<Outage>();
+        folds.add::<InUse>();
     }
 
     async fn around_call(

@@ -57,7 +57,9 @@ fn stub(handle: Handle, text: &str) -> String {
 pub(super) fn voided_thinking(view: &View, compacted: &Compacted) -> Vec<Edit> {
     let summarized = compacted.summary.as_ref().map(|summary| summary.before);
     let edited = compacted.edits.iter().map(Edit::handle).min();
-    let Some(first_change) = summarized.or(edited) else { return Vec::new() };
+    let has_added_tools = view.history().iter().any(|entry| entry.tool_changes().is_some());
+    let restated = (has_added_tools && compacted.restates_tools()).then_some(Handle::default());
+    let Some(first_change) = restated.or(summarized).or(edited) else { return Vec::new() };
     let is_signed = |part: &Part| part.as_reasoning().is_some_and(|thought| thought.seal.is_some());
     let later = view.history().iter().filter(|entry| entry.handle() >= first_change);
     let voided = later.filter(|entry| match entry.message() {

@@ -11,6 +11,7 @@ use crate::{
     human::Human,
     message::{Handle, Prompt},
     provider::Model,
+    search::Ranker,
     session::{Clock, Folds, View},
     skill::{Schema, SkillSource, Skills},
     state::Secrets,
@@ -24,6 +25,7 @@ pub(crate) struct AgentConfig {
     pub(crate) sources: Vec<Arc<dyn SkillSource>>,
     /// Outermost first.
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    pub(crate) ranker: Ranker,
     pub(crate) observers: Vec<Observer>,
     pub(crate) human: Arc<dyn Human>,
     pub(crate) secrets: Arc<Secrets>,

@@ -45,6 +45,10 @@ impl Interview {
 
 #[async_trait]
 impl Human for Interview {
+    fn can_answer(&self) -> bool {
+        self.turn.human().can_answer()
+    }
+
     async fn ask(&self, session: &SessionKey, question: &Question) -> Result<Option<Answer>> {
         let question = &Question { call: self.call, ..question.clone() };
         let mut earlier = self.earlier.lock().await;

@@ -36,23 +36,25 @@ impl Turn {
         self.append(Event::custom(name, json::canonical(&data)?)).await
     }
 
-    /// Puts these [deferred](crate::skill::Definition::deferred) skills into every later request.
-    ///
-    /// They join the end of the list of tools, which costs one miss of the server's cache.
+    /// Gives the model these [deferred](crate::policy::Deferral) skills with the next message. They stay
+    /// until a compaction finds them unused.
     pub async fn load_skills(&self, names: impl IntoIterator<Item: Into<String>>) -> Result<()> {
         let mut names: Vec<String> = names.into_iter().map(Into::into).collect();
+        names.retain(|name| !self.view().is_loaded(name));
+        let mut definitions = Vec::new();
         for name in &names {
-            self.skills().get(name)?;
+            let skill = self.skill_called(name)?;
+            definitions.extend((!skill.is_listed()).then(|| skill.spec()));
         }
-        names.retain(|name| !self.view().prompt().tools.iter().any(|tool| tool.name == *name));
         if names.is_empty() {
             return Ok(());
         }
-        self.append(Event::SkillsLoaded { names }).await
+        let stock = definitions.len() == names.len();
+        self.append(Event::SkillsLoaded { names, definitions, stock }).await
     }
 
     /// Logs an event that is middleware's to log: a note, a compaction, a retry, a fallback, a learnt
-    /// window, an approval or one of your own.
+    /// window, an approval, a choice of skills or one of your own.
     ///
     /// Any other is `ERROR_PERMISSION_DENIED`. Only the loop starts and ends a turn, speaks for the
     /// user and the model, and gives a call its result.
@@ -60,6 +62,8 @@ impl Turn {
         match event {
             Event::Note(_)
             | Event::Compacted(_)
+            | Event::Offering(_)
+            | Event::SkillsLoaded { .. }
             | Event::Retrying { .. }
             | Event::FellBack { .. }
             | Event::WindowLearned { .. }

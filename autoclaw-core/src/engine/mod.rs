@@ -33,5 +33,6 @@ pub use self::{
 pub(crate) use self::{
     config::{AgentConfig, TurnConfig},
     observer::Observer,
+    offer::prompt_of,
     update::Feed,
 };

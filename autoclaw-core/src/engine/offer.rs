@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 
 use super::{AgentConfig, Turn};
 use crate::{
-    message::{Prompt, ToolKind},
+    error::Result,
+    message::{Prompt, ToolKind, ToolSpec},
     session::Event,
-    skill::{DynSkill, RESERVED_NAMES, Skills},
+    skill::{DynSkill, RESERVED_NAMES, Skills, not_found},
     state::Secrets,
 };
 
@@ -32,6 +33,9 @@ impl Offer {
     }
 
     fn with(&self, agent: &AgentConfig, given: Vec<Arc<Skills>>) -> Self {
+        if given.iter().all(|skills| skills.iter().len() == 0) {
+            return Self { secrets: self.secrets.clone(), given, ..Self::new(agent) };
+        }
         let mut skills = Skills::clone(&agent.skills);
         let mut secrets = Secrets::clone(&self.secrets);
         for skill in given.iter().flat_map(|skills| skills.iter()) {
@@ -44,13 +48,49 @@ impl Offer {
             }
         }
         let hosted = agent.prompt.tools.iter().filter(|tool| tool.kind == ToolKind::Hosted);
-        let tools = skills.iter().map(DynSkill::spec).chain(hosted.cloned()).collect();
-        let prompt = Arc::new(Prompt { system: agent.prompt.system.clone(), tools });
+        let prompt = prompt_of(&agent.prompt.system, &skills, hosted);
         Self { skills: Arc::new(skills), secrets: Arc::new(secrets), prompt, given }
     }
 }
 
+/// The prompt to log for an agent with these skills and `hosted` tools.
+pub(crate) fn prompt_of<'a>(
+    system: &str,
+    skills: &Skills,
+    hosted: impl IntoIterator<Item = &'a ToolSpec>,
+) -> Arc<Prompt> {
+    let listed = skills.iter().filter(|skill| skill.is_listed()).map(DynSkill::spec);
+    Arc::new(Prompt {
+        system: system.into(),
+        tools: listed.chain(hosted.into_iter().cloned()).collect(),
+    })
+}
+
 impl Turn {
+    /// Whether the agent has a source whose skills [may change](crate::skill::SkillSource::may_change).
+    pub fn skills_may_change(&self) -> bool {
+        self.running.agent.sources.iter().any(|source| source.may_change())
+    }
+
+    /// Whether every middleware [permits](crate::hook::Middleware::permits) `skill` in this turn.
+    pub fn may_use(&self, skill: &DynSkill) -> bool {
+        self.middleware().iter().all(|middleware| middleware.permits(self, skill))
+    }
+
+    /// The skill that a call names. The error tells of no skill that the turn may not use.
+    pub(crate) fn skill_called(&self, name: &str) -> Result<DynSkill> {
+        let skills = self.skills();
+        if skills.contains(name) {
+            return skills.get(name).cloned();
+        }
+        let view = self.view();
+        let is_known = |skill: &&DynSkill| skill.is_listed() || view.has_skill(skill.name());
+        let usable = skills.iter().filter(is_known).filter(|skill| self.may_use(skill));
+        let known: Vec<_> = usable.map(DynSkill::name).collect();
+        let at_hand: Vec<_> = known.iter().copied().filter(|it| view.has_skill(it)).collect();
+        Err(not_found(name, &known, &at_hand))
+    }
+
     /// Asks the sources for their skills, and returns the event to log if the prompt has changed.
     pub(crate) async fn renew_offer(&self) -> Option<Event> {
         let agent = &self.running.agent;

@@ -130,7 +130,7 @@ impl Turn {
         let run = async {
             self.doubt(open).map_or(Ok(()), Err)?;
             whole.as_ref().map_err(Error::clone)?;
-            let skill = self.skills().get(&call.name)?.clone();
+            let skill = self.skill_called(&call.name)?;
             let checked = skill.read(&call.arguments, *cut_off)?;
             mended = (!checked.repairs.is_empty()).then(|| checked.value.clone());
             repairs.extend(checked.repairs);

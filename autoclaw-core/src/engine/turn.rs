@@ -10,6 +10,7 @@ use crate::{
     hook::Middleware,
     human::Human,
     message::Handle,
+    search::Ranker,
     session::{Fold, Journal, Log, PendingCall, Record, Store, View},
     skill::{Schema, Skills, read_context},
     state::{Secrets, SessionKey, State},
@@ -80,6 +81,11 @@ impl Turn {
     /// The skills of the present step: the agent's own, and those of its sources.
     pub fn skills(&self) -> Arc<Skills> {
         self.running.offer.lock().skills.clone()
+    }
+
+    /// The agent's ranker, which has its [embedder](crate::agent::AgentBuilder::embedder) if it has one.
+    pub fn ranker(&self) -> &Ranker {
+        &self.running.agent.ranker
     }
 
     /// The store that holds the session.

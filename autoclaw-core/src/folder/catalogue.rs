@@ -1,7 +1,6 @@
 //! The one tool through which a model loads instructions and their bundled files.
 
 use std::{
-    fmt::Write,
     path::{Component, Path},
     sync::Arc,
 };
@@ -13,13 +12,11 @@ use crate::{
     error::{Code, Error, Result},
     local::is_secret,
     message::text,
-    skill::{Context, Definition, DynSkill},
+    skill::{Context, Definition, DynSkill, Entry},
     yaml,
 };
 
 pub(super) const NAME: &str = "load_skill";
-/// The specification's limit on a description, in bytes of its widest characters.
-const MAX_DESCRIPTION_BYTES: usize = 4096;
 
 /// `None` if there is nothing that the model may load.
 pub(super) fn skill(all: &[Instructions]) -> Result<Option<DynSkill>> {
@@ -27,16 +24,13 @@ pub(super) fn skill(all: &[Instructions]) -> Result<Option<DynSkill>> {
     if offered.is_empty() {
         return Ok(None);
     }
-    let mut description = String::from(
-        "Load a skill's instructions before doing a task that it covers. The skills are:",
+    let entry =
+        |it: &Instructions| Entry { name: it.name.clone(), description: it.description.clone() };
+    let entries: Vec<_> = offered.iter().map(entry).collect();
+    let description = format!(
+        "Load a skill's instructions before doing a task that it covers. The skills are:{}",
+        entries.iter().map(Entry::line).collect::<String>()
     );
-    for skill in offered.iter() {
-        // On one line, so that a description cannot pass for another entry.
-        let entry =
-            format!("{}: {}", skill.name, text::excerpt(&skill.description, MAX_DESCRIPTION_BYTES));
-        let _ =
-            write!(description, "\n- {}", entry.split_whitespace().collect::<Vec<_>>().join(" "));
-    }
     let schema = json!({
         "type": "object",
         "properties": {
@@ -48,9 +42,11 @@ pub(super) fn skill(all: &[Instructions]) -> Result<Option<DynSkill>> {
         },
         "required": ["name"],
         "additionalProperties": false,
+        "x-field-order": ["name", "file"],
     });
     let run = move |arguments, cx| std::future::ready(load(&offered, &arguments, &cx));
-    DynSkill::new(Definition::new(NAME, description).read_only(), schema, run).map(Some)
+    let skill = DynSkill::new(Definition::new(NAME, description).read_only(), schema, run)?;
+    Ok(Some(skill.listing(entries)))
 }
 
 fn load(offered: &[Instructions], arguments: &Value, cx: &Context) -> Result<String> {

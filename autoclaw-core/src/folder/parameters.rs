@@ -8,7 +8,7 @@ use super::{
     RemarkKind,
     fields::{Field, Notes, Others},
 };
-use crate::message::json::pointer;
+use crate::message::{field_order, json::pointer};
 
 /// The first five have a meaning of their own here. The rest are JSON Schema's.
 const KEYS: [&str; 27] = [
@@ -59,7 +59,24 @@ pub(crate) fn schema(
     for (name, field) in parameters.get("properties").iter().flat_map(Field::children) {
         lines.extend(notes.yaml.line(&field.path).map(|line| (pointer("", &name), line)));
     }
-    parameters.value.clone()
+    as_written(notes, parameters)
+}
+
+/// The JSON Schema at `field`, with a note of the order of its fields.
+fn as_written(notes: &Notes<'_>, field: &Field<'_>) -> Value {
+    let mut schema = field.value.clone();
+    field_order::note(&mut schema, &|inside| {
+        let path = format!("{inside}/properties");
+        let fields = Field { value: field.value.pointer(&path)?, path: field.path.clone() + &path };
+        Some(in_file_order(notes, &fields).into_iter().map(|(name, _)| name).collect())
+    });
+    schema
+}
+
+fn in_file_order<'a>(notes: &Notes<'_>, all: &Field<'a>) -> Vec<(String, Field<'a>)> {
+    let mut children = all.children();
+    children.sort_by_key(|(_, child)| notes.yaml.position(&child.path));
+    children
 }
 
 fn object(properties: Map<String, Value>, mut required: Vec<String>) -> Value {
@@ -86,7 +103,8 @@ fn fields(
     }
     let mut properties = Map::new();
     let mut required = Vec::new();
-    for (key, field) in all.children() {
+    let mut order = Vec::new();
+    for (key, field) in in_file_order(notes, all) {
         let named = field.children().into_iter().find(|(key, _)| key.eq_ignore_ascii_case("name"));
         let (name, is_bare) = match (all.value.is_object(), field.value.as_str(), named) {
             (true, ..) => (key, field.value.is_null()),
@@ -109,6 +127,7 @@ fn fields(
         if listed.as_ref().map_or(is_required, |listed| listed.contains(&name)) {
             required.push(name.clone());
         }
+        order.push(name.clone());
         if properties.insert(name.clone(), form).is_some() {
             notes.add(
                 RemarkKind::Invalid,
@@ -118,7 +137,9 @@ fn fields(
             );
         }
     }
-    object(properties, required)
+    let mut schema = object(properties, required);
+    schema[field_order::KEYWORD] = order.into();
+    schema
 }
 
 /// The schema of one field, and whether it is required.
@@ -144,6 +165,9 @@ fn one(notes: &mut Notes<'_>, field: &Field<'_>, path: &str, lines: &mut Lines) 
             "type" => kind(notes, &field),
             "items" => one(notes, &field, &format!("{path}/*"), lines).0,
             "description" => notes.text(&field).into(),
+            "anyOf" | "oneOf" | "allOf" if field.value.is_array() => {
+                field.children().iter().map(|(_, option)| as_written(notes, option)).collect()
+            }
             _ => field.value.clone(),
         };
     }

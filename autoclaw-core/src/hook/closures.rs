@@ -10,7 +10,27 @@ use crate::{
     error::Result,
     message::{Output, Response},
     session::Ending,
+    skill::DynSkill,
 };
+
+/// Middleware whose [`permits`](Middleware::permits) is `hook`.
+///
+/// ```
+/// let staff_only = autoclaw_core::hook::permits(|turn, skill| {
+///     !skill.name().starts_with("payroll_") || turn.context::<String>().is_ok_and(|role| role == "staff")
+/// });
+/// ```
+pub fn permits(hook: impl Fn(&Turn, &DynSkill) -> bool + Send + Sync + 'static) -> impl Middleware {
+    Permits(hook)
+}
+
+struct Permits<H>(H);
+
+impl<H: Fn(&Turn, &DynSkill) -> bool + Send + Sync + 'static> Middleware for Permits<H> {
+    fn permits(&self, turn: &Turn, skill: &DynSkill) -> bool {
+        (self.0)(turn, skill)
+    }
+}
 
 /// Middleware whose [`before_step`](Middleware::before_step) is `hook`.
 ///

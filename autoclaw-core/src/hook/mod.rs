@@ -7,7 +7,7 @@ mod closures;
 use async_trait::async_trait;
 
 pub use self::closures::{
-    OwnedNextCall, OwnedNextRequest, around_call, around_request, before_step, before_stop,
+    OwnedNextCall, OwnedNextRequest, around_call, around_request, before_step, before_stop, permits,
 };
 pub use crate::{
     engine::{ModelCall, NextCall, NextRequest, SkillCall, Turn},
@@ -17,6 +17,7 @@ use crate::{
     error::{Error, Result},
     message::{Input, Note, Output, Response},
     session::{Ending, Origin, Outcome},
+    skill::DynSkill,
 };
 
 /// Policy for an agent's turns. Every method has a default that changes nothing.
@@ -33,6 +34,14 @@ pub trait Middleware: Send + Sync + 'static {
     /// Claims a turn whose sender gave it no origin. The first middleware to claim it decides.
     fn origin(&self, _message: &Input) -> Option<Origin> {
         None
+    }
+
+    /// Whether this turn's caller may use `skill`. One that any middleware refuses is never found by a
+    /// search or loaded, and a call to it is denied.
+    ///
+    /// It is asked about every skill before each request, so it has to be quick.
+    fn permits(&self, _turn: &Turn, _skill: &DynSkill) -> bool {
+        true
     }
 
     /// Runs before each step. Notes that earlier middleware added are already in the log.

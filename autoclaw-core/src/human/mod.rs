@@ -36,13 +36,23 @@ pub trait Human: Send + Sync + 'static {
     async fn ask(&self, _session: &SessionKey, _question: &Question) -> Result<Option<Answer>> {
         Err(Error::new(Code::PermissionDenied, "nobody is there to answer the question"))
     }
+
+    /// Whether a question can get an answer, now or later. If not, the model is not offered
+    /// `ask_user_question`.
+    fn can_answer(&self) -> bool {
+        true
+    }
 }
 
 /// The default [`Human`]: denies every call that needs approval, and answers no question.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Nobody;
 
-impl Human for Nobody {}
+impl Human for Nobody {
+    fn can_answer(&self) -> bool {
+        false
+    }
+}
 
 /// A [`Human`] who always replies later. The turn ends as waiting and holds nothing, and any
 /// process can go on with it through `Session::decide` or `Session::respond`.

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Block, Content, ContentSize, Input, Part, ToolResult};
+use super::{Blob, Block, Content, ContentSize, Input, Part, ToolChanges, ToolResult};
 
 /// One message of a conversation, as a model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +88,8 @@ pub struct Entry(Arc<Shared>);
 struct Shared {
     handle: Handle,
     message: Message,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tool_changes: Option<Arc<ToolChanges>>,
     #[serde(skip)]
     size: OnceLock<ContentSize>,
     /// The same entry with the bytes of its attachments, once a request has needed them.
@@ -105,9 +107,28 @@ struct Memo {
 
 impl Entry {
     pub(crate) fn new(handle: Handle, message: Message) -> Self {
+        Self::assemble(handle, message, None)
+    }
+
+    /// This entry with another form of its message.
+    pub(crate) fn with_message(&self, message: Message) -> Self {
+        Self::assemble(self.handle(), message, self.0.tool_changes.clone())
+    }
+
+    /// This entry with `changes` in the place of any that it has.
+    pub(crate) fn with_tool_changes(&self, changes: ToolChanges) -> Self {
+        let changes = (!changes.is_empty()).then(|| Arc::new(changes));
+        if changes == self.0.tool_changes {
+            return self.clone();
+        }
+        Self::assemble(self.handle(), self.message().clone(), changes)
+    }
+
+    fn assemble(handle: Handle, message: Message, tool_changes: Option<Arc<ToolChanges>>) -> Self {
         Self(Arc::new(Shared {
             handle,
             message,
+            tool_changes,
             size: OnceLock::new(),
             loaded: OnceLock::new(),
             memos: OnceLock::new(),
@@ -122,6 +143,13 @@ impl Entry {
     /// The message's number in its session. For results it is that of the first; a summary has 0.
     pub fn handle(&self) -> Handle {
         self.0.handle
+    }
+
+    /// What the model is told about its tools along with this message. Your own
+    /// [`Provider`](crate::provider::Provider) can ignore it: what it has to send is in the prompt and
+    /// the text.
+    pub fn tool_changes(&self) -> Option<&ToolChanges> {
+        self.0.tool_changes.as_deref()
     }
 
     /// The content of a user's message or of each result, with its handle. A reply has none.
@@ -145,7 +173,11 @@ impl Entry {
 
     /// How much the message holds.
     pub(crate) fn size(&self) -> ContentSize {
-        *self.0.size.get_or_init(|| ContentSize::of_message(self.message()))
+        *self.0.size.get_or_init(|| {
+            let changes = self.tool_changes().into_iter();
+            let tools = changes.flat_map(|changes| changes.added.iter().chain(&changes.changed));
+            ContentSize::of_message(self.message()) + tools.map(ContentSize::of_tool).sum()
+        })
     }
 
     /// What `make` gives for this message, computed once for each `key` and type.
@@ -176,7 +208,8 @@ impl From<Message> for Entry {
 
 impl PartialEq for Entry {
     fn eq(&self, other: &Self) -> bool {
-        self.is(other) || self.message() == other.message()
+        self.is(other)
+            || (self.message(), self.tool_changes()) == (other.message(), other.tool_changes())
     }
 }
 

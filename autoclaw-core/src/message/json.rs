@@ -26,12 +26,18 @@ pub(crate) fn exact(text: &str) -> Result<Value> {
     }
 }
 
-pub(crate) fn sorted(mut value: Value) -> Result<Value> {
+pub(crate) fn sorted(value: Value) -> Result<Value> {
+    let mut value = shallow(value)?;
+    value.sort_all_objects();
+    Ok(value)
+}
+
+/// `value`, unless it is nested too deeply.
+pub(crate) fn shallow(value: Value) -> Result<Value> {
     if deeper_than(&value, MAX_DEPTH) {
         let message = format!("the JSON is nested more than {MAX_DEPTH} levels deep");
         return Err(Error::new(Code::InvalidInput, message));
     }
-    value.sort_all_objects();
     Ok(value)
 }
 

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Block, Content, Message, Part, Prompt, Seal,
+    Block, Content, InOrder, Message, Part, Prompt, Seal, ToolSpec,
     units::{self, WORDS},
 };
 
@@ -39,11 +39,12 @@ impl ContentSize {
 
     /// The size of a system prompt and tools.
     pub(crate) fn of_prompt(prompt: &Prompt) -> Self {
-        let tools = prompt.tools.iter().map(|tool| {
-            let schema = Self::of_text(&tool.parameters.to_string());
-            Self::framed(&tool.name, 0) + Self::framed(&tool.description, 0) + schema
-        });
-        Self::framed(&prompt.system, 0) + tools.sum()
+        Self::framed(&prompt.system, 0) + prompt.tools.iter().map(Self::of_tool).sum()
+    }
+
+    pub(crate) fn of_tool(tool: &ToolSpec) -> Self {
+        let schema = Self::of_text(&InOrder(&tool.parameters).to_string());
+        Self::framed(&tool.name, 0) + Self::framed(&tool.description, 0) + schema
     }
 
     pub(super) fn of_message(message: &Message) -> Self {

@@ -1,6 +1,10 @@
 //! Walking and reshaping JSON Schemas, for skills and providers alike.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
+
+use super::field_order;
 
 pub(crate) type Object = Map<String, Value>;
 
@@ -14,14 +18,23 @@ const MAX_INLINED: usize = 512;
 /// The schemas directly inside `schema`. Values such as `default` and `enum` are data, and left
 /// out.
 pub(crate) fn children(schema: &mut Object) -> Vec<&mut Value> {
+    placed_children(schema).into_iter().map(|(_, _, child)| child).collect()
+}
+
+/// The same, each with its keyword, and with its name or number if that holds several.
+pub(super) fn placed_children(
+    schema: &mut Object,
+) -> Vec<(&str, Option<Cow<'_, str>>, &mut Value)> {
     let mut found = Vec::new();
     for (keyword, value) in schema {
-        match (keyword.as_str(), value) {
+        let keyword = keyword.as_str();
+        match (keyword, value) {
             ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(map)) => {
-                found.extend(map.values_mut());
+                found.extend(map.iter_mut().map(|(name, one)| (keyword, Some(name.into()), one)));
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => {
-                found.extend(list);
+                let numbered = list.iter_mut().enumerate();
+                found.extend(numbered.map(|(at, one)| (keyword, Some(at.to_string().into()), one)));
             }
             (
                 "items"
@@ -34,7 +47,7 @@ pub(crate) fn children(schema: &mut Object) -> Vec<&mut Value> {
                 | "then"
                 | "else",
                 value,
-            ) => found.push(value),
+            ) => found.push((keyword, None, value)),
             _ => {}
         }
     }
@@ -108,7 +121,7 @@ fn merged(base: &Object, more: &Object) -> Object {
             ("properties", Some(Value::Object(have)), Value::Object(new)) => {
                 have.extend(new.clone())
             }
-            ("required", Some(Value::Array(have)), Value::Array(new)) => {
+            ("required" | field_order::KEYWORD, Some(Value::Array(have)), Value::Array(new)) => {
                 let new: Vec<_> = new.iter().filter(|name| !have.contains(name)).cloned().collect();
                 have.extend(new);
             }

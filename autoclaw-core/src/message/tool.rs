@@ -64,7 +64,8 @@ pub enum ToolKind {
     /// A skill that is in every request.
     #[default]
     Function,
-    /// A skill that is left out of requests until an event loads it.
+    /// A skill that is left out until it is loaded. In a request it has been, and the
+    /// [message](super::Entry::tool_changes) that it came with says where.
     Deferred,
     /// A tool that the provider runs, such as its web search.
     Hosted,

@@ -13,7 +13,7 @@ use crate::{
     human::{Approval, Verdict},
     message::{Handle, Output},
     session::{Event, Record},
-    skill::Permissions,
+    skill::{DynSkill, Effect, Permissions},
 };
 
 /// Applies the permissions, and asks a person where it has to. It is the innermost middleware.
@@ -78,6 +78,11 @@ impl Middleware for Approvals {
         folds.add::<Allowances>();
     }
 
+    fn permits(&self, turn: &Turn, skill: &DynSkill) -> bool {
+        skill.definition().effect == Effect::ReadOnly
+            || self.permissions.min(turn.view().permissions()) != Permissions::ReadOnly
+    }
+
     async fn around_call(
         &self,
         turn: &Turn,
@@ -86,6 +91,10 @@ impl Middleware for Approvals {
     ) -> Result<Output> {
         call.restrict(self.permissions.min(turn.view().permissions()));
         let is_marked = call.skill().definition().needs_approval(call.permissions())?;
+        if !turn.may_use(call.skill()) {
+            let message = format!("`{}` may not be used here", call.name());
+            return Err(Error::new(Code::PermissionDenied, message));
+        }
         if !call.is_verbatim() {
             placeholders::refuse(turn, &call)?;
         }

@@ -10,6 +10,7 @@ mod http;
 #[cfg(feature = "__internals")]
 #[doc(hidden)]
 pub mod internals;
+mod loading;
 mod model;
 mod options;
 pub mod profile;
@@ -19,7 +20,10 @@ mod thinking;
 mod vendor;
 mod wire;
 
-use std::sync::Arc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -35,7 +39,7 @@ pub use thinking::Thinking;
 pub use vendor::{Protocol, Vendor};
 
 use crate::{
-    error::Result,
+    error::{Error, Result},
     message::{Prompt, Response},
 };
 
@@ -61,6 +65,11 @@ pub trait Provider: Send + Sync + 'static {
     /// The names of the models that the server has, if it says.
     async fn models(&self) -> Result<Option<Vec<String>>> {
         Ok(None)
+    }
+
+    /// One vector for each of `texts`, if the model is one that embeds.
+    async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        Err(Error::config("this provider makes no embeddings"))
     }
 }
 
@@ -88,6 +97,13 @@ pub struct Abilities {
     pub thinking_levels: Option<Vec<Thinking>>,
     /// How it takes them.
     pub thinking_form: Option<profile::ThinkingForm>,
+}
+
+/// The key under which a message keeps what was made of it with these `settings`.
+fn memo_key(settings: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    settings.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// What was made of the last few prompts, so that each is encoded once.

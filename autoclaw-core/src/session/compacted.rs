@@ -16,6 +16,9 @@ pub struct Compacted {
     /// Changes to the messages that stay.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
+    /// The loaded skills that leave the window. It counts with a prune, a summary or a digest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unloaded: Vec<String>,
     /// Whether the SDK's own middleware made it. A replay applies such a change as it was recorded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stock: bool,
@@ -24,18 +27,29 @@ pub struct Compacted {
 impl Compacted {
     /// A compaction that only edits messages.
     pub fn edits(method: Method, edits: Vec<Edit>) -> Self {
-        Self { method, summary: None, edits, stock: false }
+        Self { method, summary: None, edits, unloaded: Vec::new(), stock: false }
     }
 
     /// A compaction that replaces the start of the history.
     pub fn summary(method: Method, summary: Summary) -> Self {
-        Self { method, summary: Some(summary), edits: Vec::new(), stock: false }
+        Self {
+            method,
+            summary: Some(summary),
+            edits: Vec::new(),
+            unloaded: Vec::new(),
+            stock: false,
+        }
     }
 
     /// Marks it as [`stock`](Self::stock).
     #[must_use]
     pub fn into_stock(self) -> Self {
         Self { stock: true, ..self }
+    }
+
+    /// Whether the list of tools is brought up to date with it, since it costs the cache anyway.
+    pub fn restates_tools(&self) -> bool {
+        self.summary.is_some() || self.method == Method::Prune
     }
 
     /// What is wrong with it, in a session whose next handle is `next`.

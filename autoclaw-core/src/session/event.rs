@@ -3,11 +3,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallResult, Compacted, Origin, Outcome};
+use super::{CallResult, Compacted, Offering, Origin, Outcome};
 use crate::{
     error::{Code, Error},
     human::{Answer, Approval, Question, Verdict},
-    message::{Handle, Input, Note, Prompt, Response, Route, ToolChoice, Usage},
+    message::{Handle, Input, Note, Prompt, Response, Route, ToolChoice, ToolSpec, Usage},
     state::{Patches, Permissions, SessionId, Values},
 };
 
@@ -34,11 +34,19 @@ pub enum Event {
     Prompt(Arc<Prompt>),
     /// The model from here on. Logged only when it changes.
     Route(Route),
-    /// These deferred skills are in every request from here on.
+    /// Which skills start each request from here on. Logged only when that changes.
+    Offering(Offering),
+    /// The model has these deferred skills from here on, until a compaction unloads them.
     #[non_exhaustive]
     SkillsLoaded {
         /// Their names.
         names: Vec<String>,
+        /// Those of them that are the SDK's own, which the prompt does not list.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        definitions: Vec<ToolSpec>,
+        /// Whether the SDK's own middleware chose them. A replay loads such skills as it was recorded.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stock: bool,
     },
     /// The most that calls may do from here on, whichever agent runs them.
     #[non_exhaustive]
@@ -204,6 +212,11 @@ pub enum Event {
 }
 
 impl Event {
+    /// For middleware that loads skills by a policy of the SDK's, which a golden transcript does not pin.
+    pub fn stock_skills_loaded(names: Vec<String>, definitions: Vec<ToolSpec>) -> Self {
+        Self::SkillsLoaded { names, definitions, stock: true }
+    }
+
     /// For middleware that is about to send a request again. `attempt` is 1 for the first retry.
     pub fn retrying(attempt: u32) -> Self {
         Self::Retrying { attempt }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lease, Record, Snapshot, Store, View, epilogue, fold::SavedFolds, store};
 use crate::{
     error::Result,
-    message::{Blob, Entry, History},
+    message::{Blob, History},
     state::SessionKey,
 };
 
@@ -32,7 +32,7 @@ struct Saved<'a> {
     folds: SavedFolds,
 }
 
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", layout 2");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", layout 3");
 
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>, key: SessionKey, empty: Arc<View>) -> Self {
@@ -84,9 +84,7 @@ impl Log {
                 for blob in message.blobs_mut() {
                     *blob = self.load(blob).await?;
                 }
-                whole.push(
-                    entry.loaded().get_or_init(|| Entry::new(entry.handle(), message)).clone(),
-                );
+                whole.push(entry.loaded().get_or_init(|| entry.with_message(message)).clone());
             }
         }
         Ok(whole)

@@ -17,6 +17,7 @@ mod journal;
 mod log;
 mod memory;
 mod numbering;
+mod offering;
 mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -43,6 +44,7 @@ pub(crate) use journal::Journal;
 pub(crate) use log::Log;
 pub use memory::MemoryStore;
 pub use numbering::Numbering;
+pub use offering::Offering;
 pub use open::open_store;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresOptions, PostgresStore};

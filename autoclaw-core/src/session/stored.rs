@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CallResult, Event};
+use super::{CallResult, Event, Offering};
 use crate::{
     error::Result,
     human::Verdict,
@@ -22,6 +22,10 @@ impl Event {
             }
             Self::Prompt(prompt) => {
                 Arc::make_mut(prompt).tools.iter_mut().map(|tool| &mut tool.parameters).collect()
+            }
+            Self::Offering(Offering { tools, .. })
+            | Self::SkillsLoaded { definitions: tools, .. } => {
+                tools.iter_mut().map(|tool| &mut tool.parameters).collect()
             }
             Self::TurnStarted { answer, context, .. } => {
                 answer.iter_mut().chain(context).map(Arc::make_mut).collect()

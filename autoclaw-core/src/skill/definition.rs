@@ -22,8 +22,7 @@ pub struct Definition {
     pub approval_each_time: bool,
     /// Whether a golden test takes its results from the recording even though it is read-only.
     pub stub_in_replay: bool,
-    /// Whether it is left out of requests until [`Turn::load_skills`](crate::hook::Turn::load_skills)
-    /// names it.
+    /// Whether it is left out of requests until it is loaded, however few skills there are.
     pub deferred: bool,
     /// Whether the SDK wrote it.
     pub(crate) stock: bool,
@@ -97,6 +96,11 @@ impl Definition {
     #[must_use]
     pub fn stock(self) -> Self {
         Self { stock: true, ..self }
+    }
+
+    /// Whether the SDK wrote it.
+    pub fn is_stock(&self) -> bool {
+        self.stock
     }
 
     /// Sets the deadline of each call.

@@ -1,4 +1,7 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::Serialize;
@@ -6,12 +9,12 @@ use serde_json::Value;
 use tracing::{Instrument, instrument::WithSubscriber};
 
 use super::{
-    Checked, Context, Definition, Effect, Execute, Schema, Trust,
+    Checked, Context, Definition, Effect, Entry, Execute, Schema, Trust,
     isolate::{self, Deadline, Interrupted},
 };
 use crate::{
     error::{Code, Error, Result},
-    message::{Blob, Block, Output, ToolKind, ToolSpec, json},
+    message::{Blob, Block, ContentSize, Output, TokenRates, ToolKind, ToolSpec, json},
     state::Secrets,
 };
 
@@ -50,6 +53,8 @@ pub struct DynSkill {
     concern: Option<Concern>,
     /// Secrets that it holds itself, such as the token of its MCP server.
     secrets: Option<Arc<Secrets>>,
+    entries: Arc<[Entry]>,
+    tokens: Arc<OnceLock<u64>>,
 }
 
 impl DynSkill {
@@ -91,7 +96,15 @@ impl DynSkill {
         let schema = schema
             .and_then(Schema::for_arguments)
             .map_err(|error| error.context(format_args!("skill `{}`", definition.name)))?;
-        Ok(Self { definition: Arc::new(definition), schema, handler, concern: None, secrets: None })
+        Ok(Self {
+            definition: Arc::new(definition),
+            schema,
+            handler,
+            concern: None,
+            secrets: None,
+            entries: Arc::default(),
+            tokens: Arc::default(),
+        })
     }
 
     /// The same skill, with `run` in place of its code. Arguments are still validated and parsed.
@@ -138,7 +151,43 @@ impl DynSkill {
         change(definition);
         definition.stock &=
             definition.name == before.name && definition.description == before.description;
+        self.tokens = Arc::default();
         self
+    }
+
+    /// The same skill, left out of requests until it is loaded.
+    #[must_use]
+    pub fn deferred(self) -> Self {
+        self.with_definition(|definition| definition.deferred = true)
+    }
+
+    /// The same skill, as the catalogue of `entries`.
+    #[cfg(feature = "local")]
+    pub(crate) fn listing(self, entries: Vec<Entry>) -> Self {
+        Self { entries: entries.into(), ..self }
+    }
+
+    /// The `SKILL.md` skills that it lists, if it is `load_skill`.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// About how many tokens it takes in a request.
+    pub fn tokens(&self) -> u64 {
+        *self
+            .tokens
+            .get_or_init(|| TokenRates::default().tokens(ContentSize::of_tool(&self.spec())))
+    }
+
+    /// Whether both have the very same definition and schema, as clones do.
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        (Arc::ptr_eq(&self.definition, &other.definition) || self.definition == other.definition)
+            && std::ptr::eq(self.schema.source(), other.schema.source())
+    }
+
+    /// Whether the logged prompt has it. The SDK's own skills that wait until they can help are not.
+    pub(crate) fn is_listed(&self) -> bool {
+        !(self.definition.stock && self.definition.deferred)
     }
 
     /// The same skill, for which a person is asked whenever `concern` gives a reason. The reason

@@ -5,6 +5,8 @@
 mod context;
 mod definition;
 mod dynamic;
+mod entry;
+mod index;
 mod isolate;
 mod registry;
 mod requirements;
@@ -20,8 +22,11 @@ pub(crate) use context::{CallScope, Unanswered, read_context, unanswered};
 pub use definition::{Definition, Effect};
 pub(crate) use dynamic::outcome_unknown;
 pub use dynamic::{DynSkill, Handler};
+pub use entry::Entry;
+pub use index::{Match, SkillIndex};
 pub(crate) use isolate::panic_message;
 pub use registry::Skills;
+pub(crate) use registry::not_found;
 pub use requirements::{find_program, search_path};
 #[cfg(feature = "local")]
 pub(crate) use requirements::{whole_search_path, without_exposed};
@@ -30,12 +35,15 @@ pub use schema::{Checked, Schema};
 pub(crate) use source::Filtered;
 pub use source::SkillSource;
 
-use crate::error::Result;
 pub use crate::state::Permissions;
+use crate::{
+    error::Result,
+    message::{CALL_SKILL, SEARCH_SKILLS},
+};
 
-/// The names that an agent keeps for itself: the end of a turn in action mode, and compaction's
-/// skill.
-pub const RESERVED_NAMES: [&str; 2] = ["final_answer", "recall"];
+/// The names that an agent keeps for itself: the end of a turn in action mode, compaction's
+/// skill, and the two through which deferred skills are found and called.
+pub const RESERVED_NAMES: [&str; 4] = ["final_answer", "recall", SEARCH_SKILLS, CALL_SKILL];
 
 /// A type that holds the arguments of a skill. Derive it, and implement [`Execute`].
 #[diagnostic::on_unimplemented(

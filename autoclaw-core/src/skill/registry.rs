@@ -61,17 +61,8 @@ impl Skills {
         if let Ok(index) = self.skills.binary_search_by(|skill| skill.name().cmp(name)) {
             return Ok(&self.skills[index]);
         }
-        let names = || self.iter().map(DynSkill::name);
-        let hint = match text::nearest(name, names()) {
-            Some(near) => format!("Did you mean `{near}`?"),
-            None if self.skills.is_empty() => "There are no tools.".into(),
-            None => {
-                let all = names().collect::<Vec<_>>().join(", ");
-                format!("The tools are: {}", text::excerpt(&all, 600))
-            }
-        };
-        let message = format!("there is no tool called `{}`", text::excerpt(name, 100));
-        Err(Error::new(Code::ToolNotFound, message).with_hint(hint))
+        let names: Vec<_> = self.iter().map(DynSkill::name).collect();
+        Err(not_found(name, &names, &names))
     }
 
     /// Whether there is a skill called `name`.
@@ -111,6 +102,17 @@ impl Skills {
         let index = self.skills.partition_point(|other| other.name() <= skill.name());
         self.skills.insert(index, skill);
     }
+}
+
+/// The error for a call to `name`. It suggests the nearest of `known`, or else says which are `at_hand`.
+pub(crate) fn not_found(name: &str, known: &[&str], at_hand: &[&str]) -> Error {
+    let hint = match text::nearest(name, known.iter().copied()) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None if at_hand.is_empty() => "There are no tools.".into(),
+        None => format!("The tools are: {}", text::excerpt(&at_hand.join(", "), 600)),
+    };
+    let message = format!("there is no tool called `{}`", text::excerpt(name, 100));
+    Error::new(Code::ToolNotFound, message).with_hint(hint)
 }
 
 impl From<DynSkill> for Skills {

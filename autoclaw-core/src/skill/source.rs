@@ -7,12 +7,18 @@ use super::{DynSkill, Skills};
 
 /// Skills that can change while an agent runs, such as the tools of MCP servers.
 ///
-/// It is asked when a turn starts and before each step. A change is logged, and costs one miss of
-/// the server's cache. A skill whose name is illegal or already taken is left out.
+/// It is asked when a turn starts and before each step. A change is logged, and the model is told of it
+/// with the next message, so the server's cache holds. A skill whose name is illegal or already taken is left out.
 #[async_trait]
 pub trait SkillSource: Send + Sync + 'static {
     /// The skills as they are now. Return the same `Arc` for as long as they stay the same.
     async fn skills(&self) -> Arc<Skills>;
+
+    /// Whether they are expected to change. If not, requests go without `call_skill`, and a change costs
+    /// one miss of the cache.
+    fn may_change(&self) -> bool {
+        true
+    }
 }
 
 type Keep = Arc<dyn Fn(&DynSkill) -> bool + Send + Sync>;
@@ -41,5 +47,9 @@ impl SkillSource for Filtered {
             *given = all;
         }
         kept.clone()
+    }
+
+    fn may_change(&self) -> bool {
+        self.source.may_change()
     }
 }

@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::{CallFigures, ContextUse, Figures, PrefixBreak, StepReport, TurnReport};
 use crate::{
     error::Result,
-    message::{Response, text},
+    message::{CALL_SKILL, Response, ToolMode, text},
     session::{Compacted, Event, Outcome, Record, Timing, View},
 };
 
@@ -79,9 +81,12 @@ impl Report {
             }
             Event::Prompt(prompt) => {
                 self.broke(PrefixBreak::SystemPrompt, prompt.system != self.view.prompt().system);
-                self.broke(PrefixBreak::Tools, prompt.tools != self.view.logged_prompt().tools);
             }
-            Event::SkillsLoaded { .. } => self.broke(PrefixBreak::Tools, true),
+            // Without `call_skill`, a skill that is loaded may have to join the list of tools.
+            Event::SkillsLoaded { .. } => {
+                let is_native = self.view.route().is_none_or(|it| it.tool_mode == ToolMode::Native);
+                self.broke(PrefixBreak::Tools, is_native && !self.view.has_skill(CALL_SKILL));
+            }
             Event::Route(new) => {
                 let same = self
                     .view
@@ -125,7 +130,10 @@ impl Report {
             }
             _ => {}
         }
+        let before = self.view.fixed_prompt().clone();
         self.view.apply(event, 0)?;
+        let now = self.view.fixed_prompt();
+        self.broke(PrefixBreak::Tools, !Arc::ptr_eq(&before, now) && before.tools != now.tools);
         self.context = ContextUse::of(&self.view);
         Ok(())
     }
@@ -166,6 +174,7 @@ impl Report {
     fn touches_what_was_sent(&self, compacted: &Compacted) -> bool {
         let unsent = self.view.history().get(self.view.seen()).map(|entry| entry.handle());
         compacted.summary.is_some()
+            || !compacted.unloaded.is_empty()
             || compacted.edits.iter().any(|edit| unsent.is_none_or(|first| edit.handle() < first))
     }
 

@@ -180,7 +180,7 @@ async fn an_unknown_name_gets_a_suggestion() {
         (&Code::ToolNotFound, Some("Did you mean `find_note`?"))
     );
     let error = one_call(notes(), "multi.tool use", "{}").await.unwrap_err();
-    assert_eq!(error.hint(), Some("The tools are: find_note, recall, save_note"));
+    assert_eq!(error.hint(), Some("The tools are: find_note, save_note"));
 }
 
 #[tokio::test]

@@ -235,8 +235,47 @@ pub(crate) fn attachments(request: &Request) -> Vec<&autoclaw_core::message::Blo
 /// The lines of `NAME.jsonl` in the folder of recordings that `AUTOCLAW_TEST_WIRE` names. Without that
 /// variable the test is skipped. With it, a file that is missing or empty fails the test.
 pub(crate) fn recordings(name: &str) -> Option<Vec<Value>> {
-    let Some(folder) = std::env::var_os("AUTOCLAW_TEST_WIRE") else {
-        eprintln!("skipped, because AUTOCLAW_TEST_WIRE is not set");
+    rows_in("AUTOCLAW_TEST_WIRE", name)
+}
+
+/// The same, for the public sets of tools and questions that `AUTOCLAW_TEST_DATA` names.
+pub(crate) fn public_data(name: &str) -> Option<Vec<Value>> {
+    rows_in("AUTOCLAW_TEST_DATA", name)
+}
+
+/// The tools of one of those sets. Those of MCP servers are numbered, since names repeat.
+pub(crate) fn public_skills(set: &str) -> Option<Skills> {
+    let skill = |(number, row): (usize, Value)| {
+        let mut name = row["name"].as_str().unwrap().to_owned();
+        if row["server"].is_string() {
+            name = format!(
+                "tool_{number}_{}",
+                name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            );
+            name.truncate(64);
+        }
+        let definition = Definition::new(name, row["description"].as_str().unwrap_or_default());
+        DynSkill::new(definition, row["parameters"].clone(), |_, _| async { Ok("Done.") }).unwrap()
+    };
+    Some(public_data(&format!("{set}.tools"))?.into_iter().enumerate().map(skill).collect())
+}
+
+/// Forty skills of about 300 tokens, each on one of [`SUBJECTS`] and a number: `tide_0`, `berth_1` and so on.
+pub(crate) fn harbour(runs: &Runs) -> Skills {
+    let skill = |number: usize| {
+        let subject = SUBJECTS[number % SUBJECTS.len()];
+        let about = format!("Look up the {subject}. {}", prose(number as u64, 280));
+        tide(Definition::new(format!("{subject}_{number}"), about).read_only(), runs)
+    };
+    (0..40).map(skill).collect()
+}
+
+pub(crate) const SUBJECTS: [&str; 10] =
+    ["tide", "berth", "pilot", "crane", "customs", "fuel", "ferry", "buoy", "anchor", "cargo"];
+
+fn rows_in(variable: &str, name: &str) -> Option<Vec<Value>> {
+    let Some(folder) = std::env::var_os(variable) else {
+        eprintln!("skipped, because {variable} is not set");
         return None;
     };
     let path = std::path::Path::new(&folder).join(format!("{name}.jsonl"));

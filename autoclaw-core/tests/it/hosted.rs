@@ -1,9 +1,7 @@
 //! Tools that the provider runs, skills that are loaded later, and blocks that only a provider knows.
 
 use autoclaw_core::{
-    Value,
-    hook::{self, StepDecision},
-    json,
+    Value, json,
     message::{Cost, HostedTool, Usage},
     prelude::*,
     provider::Request,
@@ -133,33 +131,12 @@ async fn gemini_goes_on_from_its_token_and_without_one_is_cut_off() {
 async fn a_stock_hosted_tool_is_refused_where_the_protocol_has_none() {
     let server = MockServer::script([]).await.unwrap();
     for model in ["groq/m", "gemini/gemini-2.5-flash"] {
-        let agent = Agent::builder(server.model(model)).hosted(HostedTool::WebSearch);
+        let agent =
+            Agent::builder(server.model(model)).skill::<FindNote>().hosted(HostedTool::WebSearch);
         let error = agent.build().unwrap().session().send("Search.").await.unwrap_err();
         assert!(error.code() == Code::InvalidRequest && error.hint().is_some(), "{error}");
     }
     assert!(server.received().is_empty());
-}
-
-#[tokio::test]
-async fn a_deferred_skill_is_sent_once_it_is_loaded_and_after_a_restart() {
-    let load = hook::before_step(|turn| async move {
-        if turn.view().turn().is_some_and(|so_far| so_far.steps == 1) {
-            assert_eq!(turn.load_skills(["nope"]).await.unwrap_err().code(), Code::ToolNotFound);
-            turn.load_skills(["almanac"]).await?;
-        }
-        Ok(StepDecision::Proceed)
-    });
-    let done = |_, _| async { Ok(()) };
-    let skills =
-        Skills::from_iter([skill(reads("almanac").deferred(), done), skill(reads("tide"), done)]);
-    let model = Scripted::new().call("tide", "{}").say("One.").say("Two.");
-    let agent = Agent::builder(&model).skills(skills).compaction(None);
-    agent.clone().middleware(load).build().unwrap().open("s").send("Go.").await.unwrap();
-    agent.build().unwrap().open("s").send("Again.").await.unwrap();
-    let names =
-        |request: &Request| Vec::from_iter(request.prompt.tools.iter().map(|t| t.name.clone()));
-    let offered: Vec<_> = model.requests().iter().map(names).collect();
-    assert_eq!(offered, [vec!["tide"], vec!["tide", "almanac"], vec!["tide", "almanac"]]);
 }
 
 #[tokio::test]

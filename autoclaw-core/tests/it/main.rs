@@ -20,11 +20,14 @@ mod crashes;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod databases;
 mod defaults;
+mod deferral;
 mod derive;
 #[cfg(feature = "pdf")]
 mod documents;
 mod drafts;
 mod errors;
+#[cfg(feature = "local")]
+mod field_order;
 mod fixtures;
 mod floors;
 #[cfg(feature = "local")]
@@ -40,6 +43,7 @@ mod hostile;
 mod human;
 mod interruptions;
 mod jobs;
+mod loading;
 mod log;
 mod loops;
 mod markup;
@@ -59,6 +63,7 @@ mod profiles;
 mod properties;
 mod protocols;
 mod providers;
+mod ranking;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod reaching;
 mod recall;

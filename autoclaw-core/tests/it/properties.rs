@@ -103,6 +103,8 @@ pub(crate) fn rebuild(events: &[Event]) -> Vec<(Request, bool)> {
                 // A request that overflowed cannot be extended.
                 rewritten |= error.code() == Code::ContextOverflow;
             }
+            // Without `call_skill`, `recall` joins the list of tools.
+            Event::SkillsLoaded { .. } => rewritten = true,
             Event::Compacted(compacted) => {
                 let sent = view.history().get(view.seen()).map(|entry| entry.handle());
                 rewritten |= compacted.method != Method::Cut

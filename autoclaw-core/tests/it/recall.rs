@@ -50,6 +50,28 @@ async fn a_hundred_facts_are_found_after_ten_compactions() {
 }
 
 #[tokio::test]
+async fn recall_weighs_rare_words_knows_their_forms_and_follows_a_new_log() {
+    let asks = ["the paper about invoicing", "9f3a", "the paper about invoicing"];
+    let ask = |query| ("recall", json!({"query": query}));
+    let model = Scripted::new().say("Noted.").calls(asks[..2].iter().map(ask)).say("Found.");
+    let agent = agent(model.calls([ask(&asks[2])]).say("Gone.").model()).build().unwrap();
+    let pages = format!("{} Two invoices, 9f3ac41d. {}", prose(1, 2000), prose(2, 2000));
+    agent.open("s").send(pages).await.unwrap();
+    agent.open("s").send("Look.").await.unwrap();
+    for result in results(&agent.open("s")).await {
+        assert!(
+            result.text().lines().next().unwrap().contains("Two invoices"),
+            "{}",
+            result.text()
+        );
+    }
+
+    agent.archive().delete("s").await.unwrap();
+    agent.open("s").send("Look.").await.unwrap();
+    assert!(results(&agent.open("s")).await[0].text().starts_with("Nothing matches"));
+}
+
+#[tokio::test]
 async fn paging_by_handle_gives_back_every_byte() {
     let whole = format!("{} 猫🐈 {}", prose(1, 3000), "漢字".repeat(2000));
     let text = whole.clone();

@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, io::Write, process::Command};
 use autoclaw_core::{
     Value, json,
     message::{HostedTool, Image, Input, Message, ToolChoice, ToolMode, ToolResult},
+    policy::Deferral,
     prelude::*,
     provider::{Protocol, Request, Thinking, Vendor},
     state::SessionKey,
@@ -98,6 +99,21 @@ fn variants(plain: &Request) -> Vec<Request> {
     all
 }
 
+/// The bodies of a session in which skills are loaded for two messages, and one is called.
+async fn with_loaded_skills(model: &Model, protocol: &str, base: &str) -> Vec<Value> {
+    let server = MockServer::script([false, true, false].map(|calls| reply(protocol, calls)));
+    let server = server.await.unwrap();
+    let model =
+        model.clone().base_url(server.url() + base).context_window(100_000).ask_for_limits(false);
+    let agent =
+        Agent::builder(model).skill::<FindNote>().skills(tide(reads("tide"), &Runs::default()));
+    let session = agent.deferral(Deferral::always()).build().unwrap().session();
+    for message in ["The tide?", "Find a note."] {
+        session.send(message).await.unwrap();
+    }
+    server.received().iter().map(|request| request.json()).collect()
+}
+
 #[tokio::test]
 async fn every_profile_makes_requests_that_its_vendors_sdk_and_its_own_rules_allow() {
     let Some(python) = service("AUTOCLAW_TEST_SDKS") else { return };
@@ -128,7 +144,8 @@ async fn every_profile_makes_requests_that_its_vendors_sdk_and_its_own_rules_all
             let error = model.complete(request, &mut |_| {}).await.unwrap_err();
             assert!(error.status().is_some() || !is_plain, "{error}");
         }
-        let bodies: Vec<_> = server.received().iter().map(|request| request.json()).collect();
+        let mut bodies = with_loaded_skills(&model, scripted, base).await;
+        bodies.extend(server.received().iter().map(|request| request.json()));
         writeln!(cases, "{}", json!({"model": id, "profile": profile, "bodies": bodies})).unwrap();
     }
     let check = Command::new(python)

@@ -32,7 +32,11 @@ async fn workers_that_start_together_make_the_tables_once() {
 
 async fn greeted(database: &Database) -> Agent {
     let model = Scripted::new().otherwise(|_| Ok(Scripted::text_reply("Hello.")));
-    let agent = Agent::builder(model).shared_store(database.open().await).build().unwrap();
+    let agent = Agent::builder(model)
+        .system("Be kind.")
+        .shared_store(database.open().await)
+        .build()
+        .unwrap();
     agent.open("s").send("Hi.").await.unwrap();
     agent
 }

@@ -72,7 +72,7 @@ async fn times_and_tokens_add_up_by_step_turn_and_session() {
         (context.system + context.tools + context.messages, context.pressure),
         (300, Some(0.03))
     );
-    assert!(context.system > 80 && context.tools > 80 && context.messages < 30, "{context:?}");
+    assert!(context.system > 80 && context.tools > 60 && context.messages < 30, "{context:?}");
     let from_file = Report::of_events(&session.transcript().await.unwrap().events).unwrap();
     assert_eq!((from_file.totals.input, from_file.totals.decode_ms), (Some(650), None));
 }
@@ -84,7 +84,7 @@ async fn the_breaks_that_are_named_are_those_on_the_wire() {
         Some(_) => Scripted::text_reply("A summary."),
         None => pages.next().map_or_else(
             || Scripted::text_reply("done"),
-            |page| read(page, if page == 1 { 9000 } else { 150 }, 150),
+            |page| read(page, if page == 1 || page == 20 { 9000 } else { 150 }, 150),
         ),
     });
     let server = server.await.unwrap();
@@ -101,7 +101,8 @@ async fn the_breaks_that_are_named_are_those_on_the_wire() {
     let broken: Vec<_> = report.steps().filter(|step| !step.prefix_breaks.is_empty()).collect();
     assert_eq!(broken.len(), prefix_breaks(&server.received()).len());
     let causes: Vec<_> = broken.iter().map(|step| step.prefix_breaks[0]).collect();
-    assert!(causes.starts_with(&[PrefixBreak::Compaction]));
+    // The first cut brings `recall`.
+    assert!(causes.starts_with(&[PrefixBreak::Tools, PrefixBreak::Compaction]));
     assert!(causes.ends_with(&[PrefixBreak::SystemPrompt, PrefixBreak::Tools, PrefixBreak::Model]));
     assert!(
         report

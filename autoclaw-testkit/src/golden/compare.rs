@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use autoclaw_core::{
     Code, Error, Value, json,
     message::{Block, Handle, Output, ToolKind},
+    replay,
     session::{CallResult, Event},
 };
 
@@ -127,13 +128,17 @@ impl Comparer<'_> {
         let (what, essence) = match event {
             event if is_given_up(event) => return None,
             Event::TurnStarted { answer, context, .. } => {
+                let answer = answer.as_deref().map(replay::without_field_order);
                 ("the start of a turn", json!({"answer": answer, "context": context}))
             }
             Event::TurnResumed
             | Event::Permissions { .. }
             | Event::Route(_)
+            | Event::Offering(_)
+            | Event::SkillsLoaded { stock: true, .. }
             | Event::FellBack { .. }
             | Event::Retrying { .. } => return None,
+            Event::SkillsLoaded { names, .. } => ("the loading of skills", json!(names)),
             Event::CallStarted { call, .. } => {
                 return Some((format!("the start of call {call}"), json!({})));
             }
@@ -143,7 +148,7 @@ impl Comparer<'_> {
                         self.own_skills.contains(&tool.name) || tool.kind == ToolKind::Hosted;
                     let own = json!({
                         "description": tool.description,
-                        "parameters": tool.parameters,
+                        "parameters": replay::without_field_order(&tool.parameters),
                         "kind": tool.kind,
                     });
                     (tool.name.clone(), if is_own { own } else { json!("(a tool)") })

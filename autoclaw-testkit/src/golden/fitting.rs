@@ -1,11 +1,12 @@
-//! Applies what the SDK did in the recording to make each request fit: its compactions, its summaries
-//! and what it learnt from overflows. They are the SDK's decisions, and a golden pins the
+//! Applies what the SDK did in the recording to make each request fit: the skills that it
+//! deferred and loaded, its compactions, its summaries and what it learnt from overflows. They are the SDK's decisions, and a golden pins the
 //! application's.
 
 use autoclaw_core::{
     Code, Result, async_trait,
     hook::{Fold, Folds, Middleware, ModelCall, NextRequest, Turn},
     message::Response,
+    policy::SUGGESTIONS,
     replay,
     session::{Event, Record},
 };
@@ -62,6 +63,9 @@ impl Reroute {
                 | Event::Aside { .. }
                 | Event::Compacted(_)
                 | Event::WindowLearned { .. } => replay::append(turn, event.clone()).await?,
+                event if is_a_choice_of_skills(event) => {
+                    replay::append(turn, event.clone()).await?
+                }
                 Event::RequestFailed { .. } if is_models(event) => {
                     replay::append(turn, event.clone()).await?;
                 }
@@ -81,6 +85,7 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
         match event {
             Event::Compacted(compacted) if compacted.stock => end = index + 1,
             Event::WindowLearned { .. } => end = index + 1,
+            event if is_a_choice_of_skills(event) => end = index + 1,
             Event::Aside { request, .. } | Event::RequestFailed { aside: Some(request), .. }
                 if request.stock =>
             {
@@ -98,6 +103,14 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
         has_asked |= is_models(event);
     }
     &unplayed[..end]
+}
+
+fn is_a_choice_of_skills(event: &Event) -> bool {
+    match event {
+        Event::Offering(_) | Event::SkillsLoaded { stock: true, .. } => true,
+        Event::Note(note) => note.stock && note.kind == SUGGESTIONS,
+        _ => false,
+    }
 }
 
 /// Whether a turn can fail so before its request goes out, through no doing of the application's.

@@ -7,6 +7,7 @@ use autoclaw_core::{
     agent::AgentBuilder,
     policy::Retry,
     replay,
+    search::Ranker,
     session::{Event, MemoryStore, Transcript},
     skill::Effect,
 };
@@ -119,6 +120,7 @@ impl Golden {
             .source(Sourced::new(recorded, player, &own_skills, has_sources)?)
             .middleware(replay::ask_again())
             .middleware(Reroute { player: player.clone(), recomputes: self.recomputes })
+            .ranker(Ranker::default())
             .retry(Retry::times(0))
             .human(player.clone())
             .store(MemoryStore::new())

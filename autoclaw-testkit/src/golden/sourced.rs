@@ -66,4 +66,8 @@ impl SkillSource for Sourced {
         let latest = self.offers.iter().rfind(|(index, _)| *index < position);
         latest.map(|(_, skills)| skills.clone()).unwrap_or_default()
     }
+
+    fn may_change(&self) -> bool {
+        self.offers.iter().any(|(_, skills)| skills.iter().len() > 0)
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::Received;
 
@@ -27,7 +27,11 @@ pub(super) fn parts(request: &Received) -> Option<Vec<(String, String)>> {
     let fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(&request.body).ok()?;
     let list = LISTS.into_iter().find(|list| fields.contains_key(list))?;
     let messages: Vec<&RawValue> = serde_json::from_str(fields[list].get()).ok()?;
-    let fixed = FIXED.map(|name| (name.to_owned(), fields.get(name).map_or("", |raw| raw.get())));
+    let tools = fields.get("tools").map(|tools| without_deferred(tools)).unwrap_or_default();
+    let fixed = FIXED.map(|name| match name {
+        "tools" => (name.to_owned(), tools.as_str()),
+        _ => (name.to_owned(), fields.get(name).map_or("", |raw| raw.get())),
+    });
     let messages =
         messages.into_iter().enumerate().map(|(at, raw)| (format!("{list}[{at}]"), raw.get()));
     Some(
@@ -37,6 +41,15 @@ pub(super) fn parts(request: &Received) -> Option<Vec<(String, String)>> {
             .map(|(name, raw)| (name, raw.replace(CACHE_MARK, "")))
             .collect(),
     )
+}
+
+/// Anthropic keeps a tool with `defer_loading` out of the prompt until the history refers to it.
+fn without_deferred(tools: &RawValue) -> String {
+    let all: Vec<&RawValue> = serde_json::from_str(tools.get()).unwrap_or_else(|_| vec![tools]);
+    let is_deferred = |tool: &str| tool.parse().is_ok_and(|it: Value| it["defer_loading"] == true);
+    let read: Vec<_> =
+        all.iter().map(|tool| tool.get()).filter(|tool| !is_deferred(tool)).collect();
+    format!("[{}]", read.join(","))
 }
 
 /// Every request in `received` that would make a server compute part of its prompt again.

@@ -20,6 +20,8 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from
 pub(super) struct Catalogue {
     pub(super) tools: Vec<Tool>,
     pub(super) has_resources: bool,
+    /// The server has listed its tools, and does not say that it tells of changes.
+    is_final: bool,
 }
 
 pub(super) struct Link {
@@ -61,6 +63,10 @@ impl Link {
 
     pub(super) fn problem(&self) -> Option<Error> {
         self.state.lock().setback.as_ref().map(|setback| setback.error.clone())
+    }
+
+    pub(super) fn may_change(&self) -> bool {
+        !self.state.lock().catalogue.is_final
     }
 
     /// The connection or the last failure, unless it is time to connect again.
@@ -126,8 +132,9 @@ impl Link {
             Err(_) if offers.tools.is_none() => Vec::new(),
             listed => listed.map_err(failure::of_request)?.items,
         };
+        let is_final = offers.tools.is_none_or(|tools| tools.list_changed != Some(true));
         self.state.lock().catalogue =
-            Arc::new(Catalogue { tools, has_resources: offers.resources.is_some() });
+            Arc::new(Catalogue { tools, has_resources: offers.resources.is_some(), is_final });
         Ok(())
     }
 

@@ -102,6 +102,10 @@ impl SkillSource for Mcp {
         }
         servers.skills.clone()
     }
+
+    fn may_change(&self) -> bool {
+        self.0.lock().links.values().flatten().any(|link| link.may_change())
+    }
 }
 
 impl fmt::Debug for Mcp {

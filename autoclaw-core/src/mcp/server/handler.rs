@@ -19,7 +19,7 @@ use crate::{
     engine::{AgentConfig, TurnConfig, Update},
     error::{Code, Error, Result},
     mcp::identity,
-    message::{Block, Output, ToolCall, numbers},
+    message::{Block, Output, ToolCall, field_order, numbers},
     policy::{Approvals, Permissions},
     provider::Model,
     skill::{DynSkill, Effect},
@@ -70,6 +70,7 @@ impl Handler {
             skills: Arc::new(skill.clone().into()),
             sources: Vec::new(),
             middleware: vec![Arc::new(approvals), self.sharing.clone()],
+            ranker: Default::default(),
             observers: Vec::new(),
             human: asker,
             secrets: Arc::new(self.server.secrets.clone()),
@@ -161,12 +162,9 @@ fn tool(skill: &DynSkill) -> Tool {
         .idempotent(effect != Effect::SideEffects);
     // A schema that names its dialect was written for others to read as it is.
     let written = Some(skill.schema().source()).filter(|schema| schema.get("$schema").is_some());
-    Tool::new(
-        spec.name,
-        spec.description,
-        written.unwrap_or(&spec.parameters).as_object().cloned().unwrap_or_default(),
-    )
-    .annotate(hints)
+    let schema = field_order::plain(written.unwrap_or(&spec.parameters));
+    Tool::new(spec.name, spec.description, schema.as_object().cloned().unwrap_or_default())
+        .annotate(hints)
 }
 
 /// A failure's text is the error object, so that any host can read its code.

@@ -13,7 +13,9 @@ use self::reply::AnswerStream;
 use super::{Delta, PerPrompt, Request, Sink, reading::Reading};
 use crate::{
     error::{Code, Error, Result},
-    message::{Entry, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, schema},
+    message::{
+        Entry, InOrder, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, schema,
+    },
 };
 
 pub(crate) const FINAL_ANSWER: &str = "final_answer";
@@ -79,11 +81,14 @@ impl Catalogue {
             "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
              {...}}\nAfter an action you get its result. The actions are:\n",
         );
-        for tool in &native.tools {
+        // A deferred one is described in the message that it came with.
+        for tool in native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred) {
             let _ = writeln!(
                 system,
                 "- {}: {} Parameters: {}",
-                tool.name, tool.description, tool.parameters
+                tool.name,
+                tool.description,
+                InOrder(&tool.parameters)
             );
         }
         // Small models answer far better when this reads just like the tools above it.
@@ -91,7 +96,8 @@ impl Catalogue {
         let _ = write!(
             system,
             "- {FINAL_ANSWER}: Give the user your answer, once you have it. Parameters: \
-             {parameters}"
+             {}",
+            InOrder(&parameters)
         );
         let actions: Vec<_> = native
             .tools

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, value::RawValue};
 
 use super::describe;
-use crate::message::{Part, Response, ToolSpec};
+use crate::message::{Part, Response, ToolSpec, field_order};
 
 /// Each field of `schema` whose name Anthropic rejects, such as `$filter`, with the name that it is sent
 /// under. One such field would otherwise fail every request of the agent.
@@ -44,9 +44,11 @@ pub(super) fn rename_field(schema: &mut Value, own: &str, plain: &str) {
         }
         fields.insert(plain.into(), field);
     }
-    let required = schema.get_mut("required").and_then(Value::as_array_mut);
-    for name in required.into_iter().flatten().filter(|name| *name == own) {
-        *name = plain.into();
+    for keyword in ["required", field_order::KEYWORD] {
+        let names = schema.get_mut(keyword).and_then(Value::as_array_mut);
+        for name in names.into_iter().flatten().filter(|name| *name == own) {
+            *name = plain.into();
+        }
     }
 }
 

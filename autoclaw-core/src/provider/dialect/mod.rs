@@ -9,7 +9,7 @@ pub(super) use self::aliases::restore_field_names;
 use self::aliases::{aliases, rename_field};
 use super::{Protocol, Vendor};
 use crate::message::{
-    ToolSpec,
+    ToolSpec, field_order,
     schema::{self, Object},
 };
 
@@ -33,7 +33,7 @@ const CONSTRAINTS: [&str; 10] = [
 impl Vendor {
     /// The schema of `tool` as this vendor is sent it.
     pub fn tool_schema(&self, tool: &ToolSpec) -> Value {
-        tool_schema(self, self.protocol == Protocol::Anthropic, tool)
+        field_order::plain(&tool_schema(self, self.protocol == Protocol::Anthropic, tool))
     }
 }
 
@@ -186,6 +186,7 @@ pub(super) fn strict(original: &Value, all_required: bool) -> Option<Value> {
         unions += usize::from(is_union || !schema::list(object, "type").is_empty());
         object.retain(|keyword, value| match keyword.as_str() {
             "format" => STRICT_FORMATS.iter().any(|format| value == format),
+            field_order::KEYWORD => true,
             keyword => ["type", "description", "properties", "required", "items", "enum", "anyOf"]
                 .contains(&keyword),
         });
@@ -202,8 +203,11 @@ pub(super) fn strict(original: &Value, all_required: bool) -> Option<Value> {
                 *field = json!({"anyOf": [field.take(), {"type": "null"}]});
             }
         }
-        let required =
-            if all_required { json!(fields.keys().collect::<Vec<_>>()) } else { json!(required) };
+        let required = if all_required {
+            field_order::fields(object).into_iter().map(|(name, _)| name.clone()).collect()
+        } else {
+            json!(required)
+        };
         object
             .extend([("required".into(), required), ("additionalProperties".into(), json!(false))]);
     });

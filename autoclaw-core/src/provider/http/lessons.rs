@@ -7,7 +7,7 @@ use crate::{
     error::{Code, Error},
     provider::{
         Profile, Protocol,
-        profile::{Cache, Forcing, Format, Roles},
+        profile::{Cache, Forcing, Format, Loading, Roles},
     },
 };
 
@@ -69,6 +69,9 @@ fn give_up_what_is_named(message: &str, profile: &mut Profile) {
         if is_meant && !profile.left_out.iter().any(|known| known == field) {
             profile.left_out.push(field.into());
         }
+    }
+    if ["defer_loading", "tool_reference", "additional_tools"].into_iter().any(names) {
+        profile.loading = Loading::Message;
     }
     if names("eager_input_streaming") {
         profile.asks_to_stream_calls = false;

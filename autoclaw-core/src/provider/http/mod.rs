@@ -3,6 +3,7 @@
 mod binding;
 mod cloud;
 mod connection;
+pub(super) mod embeddings;
 mod endpoint;
 pub(super) mod frames;
 mod lessons;
@@ -106,6 +107,10 @@ impl Provider for HttpProvider {
 
     async fn models(&self) -> Result<Option<Vec<String>>> {
         self.connection.list().await.map_err(|error| self.connection.explain(error))
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        self.connection.embed(texts).await.map_err(|error| self.connection.explain(error))
     }
 
     async fn abilities(&self) -> Result<Abilities> {

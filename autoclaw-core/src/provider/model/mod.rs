@@ -9,16 +9,17 @@ use futures_util::FutureExt;
 use tokio::sync::OnceCell;
 
 use super::{
-    Abilities, Profile, Provider, Request, Sampling, Sink, Vendor,
+    Abilities, Delta, Profile, Provider, Request, Sampling, Sink, Vendor,
     action::ActionMode,
     http::{self, Address, HttpProvider},
+    loading,
     options::{Key, Options},
     profile::{Known, Subject},
     reading::{Expected, Reading},
 };
 use crate::{
     error::{Error, Result},
-    message::{Finish, Response, Route, ToolMode},
+    message::{CALL_SKILL, Finish, Response, Route, ToolMode},
     state::{ExposeSecret, Secrets},
 };
 
@@ -223,16 +224,42 @@ impl Model {
             stops_loops: profile.stop_loops,
             begins_in_thought: &self.0.live.begins_in_thought,
         };
-        let mut response = if has_actions {
-            self.0.live.action.complete(&reading, &request, sink).boxed().await?
-        } else {
-            reading.complete(&request, sink).await?
+        let fitted = loading::fitted(&request, &profile, has_actions);
+        let mut response = match &fitted {
+            _ if has_actions => {
+                let request = fitted.as_ref().unwrap_or(&request);
+                self.0.live.action.complete(&reading, request, sink).boxed().await?
+            }
+            Some(fitted) => {
+                // Which skill such a call stands for is known only once it is whole.
+                let mut relay = |delta: Delta<'_>| match delta {
+                    Delta::Call { name: CALL_SKILL, arguments, .. } => {
+                        sink(Delta::Other(arguments))
+                    }
+                    other => sink(other),
+                };
+                reading.complete(fitted, &mut relay).boxed().await?
+            }
+            None => reading.complete(&request, sink).await?,
         };
+        if request.prompt.tools.iter().any(|tool| tool.name == CALL_SKILL) {
+            loading::unwrap_calls(&mut response);
+        }
 
         if request.is_disobeyed_by(&response, &profile) {
             response.finish = Finish::WrongChoice;
         }
         Ok(response)
+    }
+
+    pub(crate) async fn embeddings(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        self.provider().await?.embed(texts).await
+    }
+
+    /// As [`check`](Self::check), for a model that is to embed.
+    pub(crate) fn check_embeddings(&self) -> Result<()> {
+        self.check()?;
+        http::embeddings::check_protocol(self.profile()?.protocol)
     }
 
     /// `chosen`, with this model's settings for whatever it leaves out.

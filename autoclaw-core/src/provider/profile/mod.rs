@@ -41,6 +41,8 @@ pub struct Profile {
     pub tools: bool,
     /// The most tools in a request.
     pub max_tools: Option<usize>,
+    /// How it is given a tool in the course of a conversation.
+    pub loading: Loading,
     /// How far its choice of a tool can be forced.
     pub forcing: Forcing,
     /// The same while it thinks, if that is less.
@@ -129,6 +131,7 @@ impl Default for Profile {
             max_output: None,
             tools: true,
             max_tools: None,
+            loading: Loading::Message,
             forcing: Forcing::Named,
             forcing_while_thinking: None,
             forcing_voids_cache: false,
@@ -166,6 +169,19 @@ impl Default for Profile {
             stop_loops: true,
         }
     }
+}
+
+/// How a tool is added without a change to the start of the request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Loading {
+    /// As text in a message. The model calls it through `call_skill`.
+    Message,
+    /// With Anthropic's `defer_loading`, and a `tool_reference` in the history.
+    Reference,
+    /// With an `additional_tools` item of Responses.
+    Item,
 }
 
 /// The strongest [`ToolChoice`](crate::message::ToolChoice) that a server enforces. Each includes

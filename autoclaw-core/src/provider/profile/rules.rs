@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Forcing, Profile, SamplingRule, ThinkingForm};
+use super::{Forcing, Loading, Profile, SamplingRule, ThinkingForm};
 use crate::{
     error::{Code, Error, Result},
-    message::ToolChoice,
+    message::{CALL_SKILL, ToolChoice, ToolKind, ToolSpec},
     provider::{Protocol, Request, Sampling, Thinking},
 };
 
@@ -105,14 +105,34 @@ impl Profile {
         if !stop.is_empty() && !self.stop_texts {
             return Err(invalid("this model does not take stop texts", "Leave them unset."));
         }
-        let count = request.prompt.tools.len();
+        let count = request.prompt.tools.iter().filter(|tool| !self.defers(tool)).count();
         match self.max_tools {
             Some(most) if count > most => Err(invalid(
                 format!("the request has {count} tools, and this model takes {most}"),
-                "Give the agent fewer skills, or defer some.",
+                "Give the agent fewer skills, or let it defer more of them.",
             )),
             _ => Ok(()),
         }
+    }
+
+    /// How the tools that the history of `request` has added are sent.
+    pub(in crate::provider) fn loading_for(&self, request: &Request) -> Loading {
+        let is_plain = |tool: &ToolSpec| tool.kind != ToolKind::Deferred && tool.name != CALL_SKILL;
+        let has_budget = matches!(self.effort(&request.sampling), Ok(Effort::Budget(_)));
+        match (self.loading, self.protocol) {
+            // A request cannot have deferred tools alone.
+            _ if !request.prompt.tools.iter().any(is_plain) => Loading::Message,
+            // A reference answers a call that we write in the model's name, and a model with a budget
+            // stops thinking after a call that has no thinking before it.
+            (Loading::Reference, Protocol::Anthropic) if !has_budget => Loading::Reference,
+            (Loading::Item, Protocol::Responses) => Loading::Item,
+            _ => Loading::Message,
+        }
+    }
+
+    /// Whether `tool` goes in the protocol's own form for one that is added later.
+    pub(in crate::provider) fn defers(&self, tool: &ToolSpec) -> bool {
+        tool.kind == ToolKind::Deferred && self.loading != Loading::Message
     }
 
     /// Whether the model is only asked for its answer at first, since forcing it would cost the cache.
@@ -128,10 +148,15 @@ impl Profile {
         let while_thinking = self.forcing_while_thinking.filter(|_| self.thinks(effort));
         let most = while_thinking.unwrap_or(self.forcing).min(self.forcing);
         let wanted = if request.answer_only { &ToolChoice::None } else { &request.tool_choice };
+        let is_added_later =
+            |name: &str| request.prompt.tools.iter().any(|it| it.name == name && self.defers(it));
         match wanted {
             _ if request.prompt.tools.is_empty() || self.asks_first(request) => ToolChoice::Auto,
             ToolChoice::None if most >= Forcing::None => ToolChoice::None,
-            ToolChoice::Skill(_) if most >= Forcing::Named => wanted.clone(),
+            // Most models can be held only to a tool of the plain list.
+            ToolChoice::Skill(name) if most >= Forcing::Named && !is_added_later(name) => {
+                wanted.clone()
+            }
             ToolChoice::Skill(_) | ToolChoice::Required if most >= Forcing::Required => {
                 ToolChoice::Required
             }

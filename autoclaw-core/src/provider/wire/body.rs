@@ -4,12 +4,13 @@ use std::{iter, ops::Deref};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Target;
 use crate::{
     error::{Code, Error, Result},
-    message::{Entry, History},
+    message::{Entry, History, InOrder},
     provider::{Request, profile::Effort},
 };
 
@@ -20,17 +21,28 @@ pub(super) struct Encoded(Vec<u8>);
 impl Encoded {
     pub(super) fn of(values: impl IntoIterator<Item = Value>) -> Self {
         let mut bytes = Vec::new();
-        write(&mut bytes, values);
+        for value in values {
+            write(&mut bytes, &InOrder(&value));
+        }
         Self(bytes)
     }
 }
 
-fn write(bytes: &mut Vec<u8>, values: impl IntoIterator<Item = Value>) {
-    for mut value in values {
-        value.sort_all_objects();
-        // A `Value` always serializes, and the buffer always takes it.
-        let _ = serde_json::to_writer(&mut *bytes, &value);
-        bytes.push(b',');
+fn write(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    // A `Value` always serializes, and the buffer always takes it.
+    let _ = serde_json::to_writer(&mut *bytes, value);
+    bytes.push(b',');
+}
+
+/// Writes what one message has become. Only a list of tools holds schemas; the rest is data.
+fn write_items(bytes: &mut Vec<u8>, items: Vec<Value>) {
+    for mut item in items {
+        if item.get("tools").is_some() {
+            write(bytes, &InOrder(&item));
+        } else {
+            item.sort_all_objects();
+            write(bytes, &item);
+        }
     }
 }
 
@@ -88,7 +100,7 @@ impl Target {
         merge(&mut settings, &self.extra);
         let mut head = Vec::new();
         let is_empty = settings.is_empty();
-        write(&mut head, [Value::Object(settings)]);
+        write(&mut head, &InOrder(&Value::Object(settings)));
         head.truncate(head.len() - 2);
         head.extend((!is_empty).then_some(b','));
         for (place, (name, items)) in (1..).zip(lists) {
@@ -123,7 +135,10 @@ impl Target {
         let same = iter::zip(&sent.later, history.iter().skip(1))
             .take_while(|(old, new)| old.is(new))
             .count();
-        let kept = (1 + same).min(sent.ends.len()).min(settled);
+        // How a call is written can depend on whether its tool is deferred.
+        let has_same_tools =
+            sent.head.as_ref().is_some_and(|(last, _)| last.prompt == request.prompt);
+        let kept = if has_same_tools { (1 + same).min(sent.ends.len()).min(settled) } else { 0 };
         history[kept..].iter().try_for_each(|entry| self.admit(entry))?;
         let size = kept.checked_sub(1).map_or(0, |last| sent.ends[last]);
 
@@ -148,7 +163,7 @@ impl Target {
         sent.ends.truncate(kept);
         sent.later.truncate(kept.saturating_sub(1));
         for (index, entry) in history.iter().enumerate().skip(kept) {
-            write(&mut body, encode(index));
+            write_items(&mut body, encode(index));
             if index < settled {
                 sent.ends.push(body.len() - start);
                 sent.later.extend((index > 0).then(|| entry.clone()));

@@ -23,8 +23,7 @@ use super::{Protocol, Request, Sink, classify::classify};
 use crate::{
     error::{Code, Error, Result},
     message::{
-        Block, Content, HostedTool, Part, Prompt, Response, Seal, ToolCall, ToolKind, ToolSpec,
-        text,
+        Block, Content, Entry, HostedTool, Part, Response, Seal, ToolCall, ToolKind, ToolSpec, text,
     },
 };
 
@@ -129,9 +128,9 @@ pub(super) fn root(base: &Url) -> Url {
     url
 }
 
-/// The tools of `prompt`, as `function` and `hosted` write them.
-fn tools(
-    prompt: &Prompt,
+/// `tools`, as `function` and `hosted` write them.
+fn tools<'a>(
+    tools: impl IntoIterator<Item = &'a ToolSpec>,
     function: impl Fn(&ToolSpec) -> Value,
     hosted: impl Fn(HostedTool) -> Option<Value>,
 ) -> Result<Vec<Value>> {
@@ -139,7 +138,13 @@ fn tools(
         ToolKind::Hosted => hosted_definition(tool, &hosted),
         ToolKind::Function | ToolKind::Deferred => Ok(function(tool)),
     };
-    prompt.tools.iter().map(encode).collect()
+    tools.into_iter().map(encode).collect()
+}
+
+/// The tools that come with `entry`, if they go in the protocol's own form.
+fn added_tools<'a>(target: &Target, entry: &'a Entry) -> Vec<&'a ToolSpec> {
+    let added = entry.tool_changes().into_iter().flat_map(|changes| &changes.added);
+    added.filter(|tool| target.profile.defers(tool)).collect()
 }
 
 /// The definition that the user gave for a hosted tool, or else the `stock` one.

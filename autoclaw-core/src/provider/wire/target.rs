@@ -1,9 +1,6 @@
 //! The model that requests are encoded for.
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -11,7 +8,7 @@ use crate::{
     error::{Code, Error, Result},
     message::{Blob, ToolSpec, text},
     provider::{
-        Profile, Request, Vendor, dialect,
+        Profile, Request, Vendor, dialect, memo_key,
         options::Options,
         profile::{Effort, Format},
     },
@@ -47,8 +44,7 @@ impl Target {
         profile: Arc<Profile>,
         options: &Options,
     ) -> Self {
-        let mut key = DefaultHasher::new();
-        (vendor, name, json!(profile), options.stream, &options.body).hash(&mut key);
+        let memo_key = memo_key(&(vendor, name, json!(profile), options.stream, &options.body));
         Self {
             id: format!("{}/{name}", vendor.name),
             name: name.into(),
@@ -56,7 +52,7 @@ impl Target {
             profile,
             stream: options.stream,
             extra: options.body.clone(),
-            memo_key: key.finish(),
+            memo_key,
         }
     }
 

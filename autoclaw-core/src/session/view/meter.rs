@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use super::{Count, View};
-use crate::message::{Block, ContentSize, Entry, Part, TokenRates};
+use crate::message::{Block, ContentSize, Entry, Part, TokenRates, ToolSpec};
 
 /// Estimates the tokens in the parts of a session's next request, so that they add up to the
 /// provider's count of the whole. It has learnt from each count so far.
@@ -59,7 +59,7 @@ impl TokenMeter<'_> {
         self.scaled(self.view.window.system_size)
     }
 
-    /// The system prompt and the tools.
+    /// The system prompt and the tools, without those that came with a message.
     pub fn prompt(&self) -> u64 {
         self.scaled(self.view.window.prompt_size)
     }
@@ -67,6 +67,11 @@ impl TokenMeter<'_> {
     /// The tokens of whole messages, such as a part of the history.
     pub fn entries(&self, entries: &[Entry]) -> u64 {
         self.scaled(entries.iter().map(Entry::size).sum())
+    }
+
+    /// The definition of a tool.
+    pub fn tool(&self, tool: &ToolSpec) -> u64 {
+        self.scaled(ContentSize::of_tool(tool))
     }
 
     /// One part of a reply.

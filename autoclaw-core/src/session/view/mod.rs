@@ -3,6 +3,7 @@
 mod meter;
 mod pending;
 mod tally;
+mod toolbox;
 mod turn;
 mod window;
 mod withheld;
@@ -18,7 +19,7 @@ pub use self::{
     turn::{Ending, TurnView},
 };
 use self::{pending::Pending, window::Window, withheld::Withheld};
-use super::{Aside, CallResult, Event, Fold, Folds, Numbering, Origin, Record, Summary};
+use super::{Aside, CallResult, Event, Fold, Folds, Numbering, Offering, Origin, Record, Summary};
 use crate::{
     error::{Code, Error, Result},
     message::{Handle, History, Input, Message, Prompt, Response, Route, Usage, UsageByModel},
@@ -88,14 +89,33 @@ impl View {
     }
 
     /// The system prompt and tools of the next request. A deferred skill is among them once it is
-    /// loaded.
+    /// loaded, and then comes with a [message](crate::message::Entry::tool_changes).
     pub fn prompt(&self) -> &Arc<Prompt> {
         &self.window.prompt
     }
 
     /// The system prompt and every tool, as they were logged.
-    pub(crate) fn logged_prompt(&self) -> &Arc<Prompt> {
-        &self.window.logged_prompt
+    pub fn logged_prompt(&self) -> &Arc<Prompt> {
+        &self.window.toolbox.logged
+    }
+
+    /// The part of the prompt that starts each request: all but the tools that came with a message.
+    pub fn fixed_prompt(&self) -> &Arc<Prompt> {
+        &self.window.toolbox.fixed
+    }
+
+    /// Which skills are sent without being loaded.
+    pub fn offering(&self) -> &Offering {
+        &self.window.toolbox.offering
+    }
+
+    /// Whether the model has the skill `name`, or gets it with the next message.
+    pub fn has_skill(&self, name: &str) -> bool {
+        self.is_loaded(name) || self.prompt().tools.iter().any(|it| it.name == name)
+    }
+
+    pub(crate) fn is_loaded(&self, name: &str) -> bool {
+        self.window.toolbox.has_loaded(name)
     }
 
     /// The session whose call this one works for.
@@ -201,13 +221,14 @@ impl View {
 
     /// The prompt and messages of an aside.
     pub fn aside(&self, aside: &Aside) -> (Arc<Prompt>, History) {
-        let prompt = aside.keep.map(|_| self.prompt().clone()).unwrap_or_default();
         let mut end = aside.keep.unwrap_or(0).min(self.history().len());
         if matches!(self.history().get(end).map(|entry| entry.message()), Some(Message::Results(_)))
         {
             end += 1;
         }
         let mut history: History = self.history()[..end].iter().cloned().collect();
+        let prompt =
+            aside.keep.map(|_| self.window.toolbox.prompt_with(&history)).unwrap_or_default();
         history.push(Message::User(Input::new(&aside.instruction)));
         (prompt, history)
     }
@@ -220,7 +241,8 @@ impl View {
             && (len.is_power_of_two() || self.summary().is_some())
     }
 
-    pub(crate) fn is_compacted(&self) -> bool {
+    /// Whether anything has been taken out of the history, or changed in it.
+    pub fn is_compacted(&self) -> bool {
         self.is_compacted
     }
 
@@ -266,7 +288,10 @@ impl View {
         match event {
             Event::Prompt(prompt) => self.window.set_prompt(prompt.clone()),
             Event::Route(route) => self.set_route(route),
-            Event::SkillsLoaded { names } => self.window.load_skills(names),
+            Event::Offering(offering) => self.window.set_offering(offering.clone()),
+            Event::SkillsLoaded { names, definitions, .. } => {
+                self.window.load_skills(names, definitions)
+            }
             Event::Permissions { limit } => self.permissions = Some(*limit),
             Event::TurnStarted { origin, parent, .. } => {
                 self.origin = Some(origin.clone());

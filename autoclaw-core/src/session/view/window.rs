@@ -7,22 +7,24 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::tally::{Count, Tally};
+use super::{
+    tally::{Count, Tally},
+    toolbox::{Toolbox, added_in},
+};
 use crate::{
     message::{
-        Content, ContentSize, Entry, Handle, History, Input, Message, Part, Prompt, ToolKind,
-        ToolSpec, json,
+        Content, ContentSize, Entry, Handle, History, Input, Message, Part, Prompt, ToolSpec, json,
     },
-    session::{Compacted, Edit, Summary},
+    session::{Compacted, Edit, Offering, Summary},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Window {
-    /// What is sent: the logged prompt without the deferred skills that are not loaded.
+    /// What is sent: the fixed start, and the tools that the history has added.
     pub(super) prompt: Arc<Prompt>,
-    pub(super) logged_prompt: Arc<Prompt>,
-    /// In the order in which they were loaded.
-    loaded_skills: Vec<String>,
+    pub(super) toolbox: Toolbox,
+    /// The tools have changed, and there has been no message to say so with.
+    has_untold_tools: bool,
     pub(super) history: History,
     pub(super) summary: Option<Arc<Summary>>,
     pub(super) seen: usize,
@@ -59,37 +61,67 @@ impl Window {
         self.size = self.size + entry.size();
         self.call_ids.extend(call_ids(&entry));
         self.history.push(entry);
+        if self.has_untold_tools {
+            self.tell_of_tools(&self.toolbox.offered());
+            self.remeasure(self.history.len() - 1);
+        }
     }
 
     pub(super) fn set_prompt(&mut self, logged: Arc<Prompt>) {
-        self.logged_prompt = logged;
-        self.offer_tools();
+        self.toolbox.logged = logged;
+        self.update_tools();
     }
 
-    pub(super) fn load_skills(&mut self, names: &[String]) {
-        for name in names {
-            if !self.loaded_skills.contains(name) {
-                self.loaded_skills.push(name.clone());
+    pub(super) fn set_offering(&mut self, offering: Offering) {
+        self.toolbox.offering = offering;
+        self.update_tools();
+    }
+
+    pub(super) fn load_skills(&mut self, names: &[String], definitions: &[ToolSpec]) {
+        self.toolbox.load(names, definitions);
+        self.update_tools();
+    }
+
+    /// Appends a change of the tools if it can, and otherwise starts the request afresh.
+    fn update_tools(&mut self) {
+        let offered = self.toolbox.offered();
+        let can_append = self.seen > 0 && self.toolbox.can_append(&offered);
+        let mut intact = self.seen.max(self.history.len().saturating_sub(1));
+        if !can_append && (offered != self.toolbox.fixed || self.history.is_empty()) {
+            self.restate_tools(offered.clone());
+            intact = 0;
+        }
+        self.tell_of_tools(&offered);
+        self.remeasure(intact);
+    }
+
+    /// Makes `offered` the fixed start, and takes out of the history whatever that has outdated.
+    fn restate_tools(&mut self, offered: Arc<Prompt>) {
+        self.system_size = ContentSize::of_text(&offered.system);
+        self.prompt_size = ContentSize::of_prompt(&offered);
+        self.toolbox.fixed = offered;
+        for entry in self.history.edit() {
+            if let Some(changes) = entry.tool_changes() {
+                *entry = entry.with_tool_changes(self.toolbox.restated(changes.added.iter()));
             }
         }
-        self.offer_tools();
     }
 
-    fn offer_tools(&mut self) {
-        let all = &self.logged_prompt;
-        let is_deferred = |tool: &&ToolSpec| tool.kind == ToolKind::Deferred;
-        let prompt = if all.tools.iter().any(|tool| is_deferred(&tool)) {
-            let named = |name| all.tools.iter().filter(is_deferred).find(|tool| tool.name == name);
-            let loaded = self.loaded_skills.iter().map(String::as_str).filter_map(named);
-            let tools = all.tools.iter().filter(|tool| !is_deferred(tool)).chain(loaded);
-            Arc::new(Prompt { system: all.system.clone(), tools: tools.cloned().collect() })
-        } else {
-            all.clone()
-        };
-        self.system_size = ContentSize::of_text(&prompt.system);
-        self.prompt_size = ContentSize::of_prompt(&prompt);
-        self.prompt = prompt;
-        self.remeasure(0);
+    /// Has the last message tell of the tools that the model does not know, unless it has been answered.
+    fn tell_of_tools(&mut self, offered: &Prompt) {
+        let is_open = self.history.len() > self.seen;
+        match self.history.split_last() {
+            Some((last, earlier))
+                if is_open && !matches!(last.message(), Message::Assistant(_)) =>
+            {
+                let told = last.with_tool_changes(self.toolbox.untold(offered, earlier));
+                let index = earlier.len();
+                self.history.edit()[index] = told;
+                self.has_untold_tools = false;
+            }
+            _ => self.has_untold_tools = !self.toolbox.untold(offered, &self.history).is_empty(),
+        }
+        self.prompt = self.toolbox.prompt_with(&self.history);
     }
 
     pub(super) fn compact(&mut self, compacted: &Compacted) {
@@ -108,7 +140,7 @@ impl Window {
             for edit in edits {
                 apply(edit, handle, &mut message, &mut self.left_out);
             }
-            history[index] = Entry::new(handle, message);
+            history[index] = history[index].with_message(message);
         }
         if let Some(summary) = &compacted.summary {
             let mut start =
@@ -118,11 +150,24 @@ impl Window {
                 start += 1;
             }
             let text = format!("{}{}", summary.carried, summary.text);
-            history.splice(..start, [Entry::from(Message::User(Input::new(text)))]);
+            // The skills that stay loaded come with the summary.
+            let tools = self.toolbox.restated(added_in(&history[..start]));
+            let opening = Entry::from(Message::User(Input::new(text))).with_tool_changes(tools);
+            history.splice(..start, [opening]);
             self.seen = self.seen.saturating_sub(start) + 1;
             self.summary = Some(Arc::new(summary.clone()));
             self.call_ids = history.iter().flat_map(call_ids).collect();
             intact = 0;
+        }
+        if compacted.restates_tools() {
+            self.toolbox.unload(&compacted.unloaded);
+            let offered = self.toolbox.offered();
+            let before = self.prompt.clone();
+            self.restate_tools(offered.clone());
+            self.tell_of_tools(&offered);
+            if self.prompt != before {
+                intact = 0;
+            }
         }
         self.remeasure(intact);
     }

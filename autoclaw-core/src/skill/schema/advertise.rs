@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::derived::is_machine_limit;
-use crate::message::schema::{self, Object};
+use crate::message::{
+    field_order,
+    schema::{self, Object},
+};
 
 pub(super) fn for_model(source: &Value) -> Value {
     let mut shown = source.clone();
@@ -29,6 +32,7 @@ pub(super) fn for_model(source: &Value) -> Value {
             "minimum" | "maximum" => !is_machine_limit(value),
             keyword => keyword != "$schema",
         });
+        field_order::tidy(object);
     });
     shown.sort_all_objects();
     shown
@@ -50,6 +54,7 @@ fn union(shapes: &[Object]) -> Object {
     let everywhere =
         |name: &&Value| shapes.iter().all(|s| schema::list(s, "required").contains(name));
     let required: Vec<_> = schema::list(&shapes[0], "required").iter().filter(everywhere).collect();
+    let order: Vec<_> = shapes.iter().flat_map(field_order::fields).map(|(name, _)| name).collect();
     let lines: Vec<_> = shapes.iter().map(describe).collect();
     let properties: Object =
         forms.into_iter().map(|(name, all)| (name.clone(), either(&all))).collect();
@@ -60,6 +65,7 @@ fn union(shapes: &[Object]) -> Object {
         ),
         ("properties".into(), properties.into()),
         ("required".into(), json!(required)),
+        (field_order::KEYWORD.into(), json!(order)),
     ]);
     if shapes.iter().all(|shape| shape.get("additionalProperties") == Some(&Value::Bool(false))) {
         root.insert("additionalProperties".into(), json!(false));

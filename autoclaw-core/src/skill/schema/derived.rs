@@ -1,20 +1,25 @@
 //! Closes the gaps between what schemars describes and what serde accepts.
 
 use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::declared;
 use crate::{
     error::{Error, Result},
     message::schema::{self, Object},
 };
 
 /// The schema of `T`, and whether `T` is a unit struct.
-pub(super) fn generate<T: JsonSchema>() -> Result<(Value, bool)> {
+pub(super) fn generate<T: JsonSchema + DeserializeOwned>() -> Result<(Value, bool)> {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let mut root = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let schema_by =
+        |settings: SchemaSettings| settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut root = schema_by(settings.clone());
+    declared::note_order::<T>(&mut root, &schema_by(settings.for_serialize()));
     let mut shadowed = None;
     schema::visit(&mut root, &mut |object| {
         shadowed = shadowed.take().or_else(|| shadowed_field(object))

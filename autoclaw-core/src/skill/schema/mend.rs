@@ -33,7 +33,8 @@ pub(super) fn mend(
     let root = schema.source();
     let mut mender = Mender { root, valid, repairs, prober: None };
     mender.value(&[root], &mut value, "");
-    if !valid && schema.0.parser.is_some() && !schema.0.validator.is_valid(&value) {
+    let is_mended = || schema.validator().is_ok_and(|validator| validator.accepts(&value));
+    if !valid && schema.0.parser.is_some() && !is_mended() {
         mender.prober = Some(Prober::new(schema, value.clone()));
         mender.value(&[root], &mut value, "");
     }

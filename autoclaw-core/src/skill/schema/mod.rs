@@ -2,13 +2,16 @@
 
 mod advertise;
 mod alias;
+mod declared;
 mod derived;
 mod dispatch;
 mod faults;
 mod mend;
 mod options;
+mod outdated;
 mod syntax;
 mod twice;
+mod validator;
 mod variant;
 
 use std::{
@@ -26,24 +29,23 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 pub(crate) use self::syntax::Trust;
+use self::validator::{LazyValidator, Validator};
 use crate::{
     error::{Code, Error, Result},
-    message::{json, numbers, schema, text},
+    message::{field_order, json, numbers, schema, text},
 };
 
 const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 const MAX_READINGS: u64 = 4096;
 
-/// A compiled JSON Schema that mends and validates what a model wrote.
+/// A JSON Schema that mends and validates what a model wrote.
 #[derive(Clone)]
 pub struct Schema(Arc<Compiled>);
 
 struct Compiled {
     source: Value,
     advertised: Value,
-    /// What `validator` was compiled from.
-    checked: Value,
-    validator: jsonschema::Validator,
+    validator: LazyValidator,
     has_references: bool,
     /// For a derived schema, the type's own parser.
     parser: Option<Parser>,
@@ -69,7 +71,11 @@ pub struct Checked {
 }
 
 impl Schema {
-    /// Compiles a schema as it is written. References to files and URLs are refused.
+    /// Takes a schema as it is written. References to files and URLs are refused.
+    ///
+    /// A model is shown the fields in the order of the keyword `x-field-order`, or else of the keys.
+    /// Without serde_json's `preserve_order`, `json!` sorts those, and `required` gives the order.
+    /// [`parse_schema`](crate::message::parse_schema) keeps that of a text.
     pub fn new(schema: Value) -> Result<Self> {
         Self::compile(schema, None, false)
     }
@@ -106,25 +112,21 @@ impl Schema {
     }
 
     fn compile(source: Value, parser: Option<Parser>, unit: bool) -> Result<Self> {
-        let invalid =
-            |why: &dyn fmt::Display| Error::config(format!("the schema is invalid: {why}"));
-        let source = json::sorted(source).map_err(|error| invalid(&error.message()))?;
-        let checked = dispatch::by_tag(&source);
-        let has_references = source.to_string().contains("\"$ref\":");
-        let validator =
-            jsonschema::options().offline().should_validate_formats(true).build(&checked).map_err(
-                |error| invalid(&format_args!("at `{}`: {error}", error.instance_path())),
-            )?;
-        let advertised = advertise::for_model(&source);
-        Ok(Self(Arc::new(Compiled {
-            source,
-            advertised,
-            checked,
-            validator,
-            has_references,
-            parser,
-            unit,
-        })))
+        let mut ordered =
+            json::shallow(source).map_err(|error| validator::invalid(error.message()))?;
+        field_order::note_as_given(&mut ordered);
+        outdated::update(&mut ordered);
+        ordered.sort_all_objects();
+        let advertised = advertise::for_model(&ordered);
+        let source = field_order::forgotten(ordered);
+        let text = source.to_string();
+        let validator = LazyValidator::new(&source, &text)?;
+        let has_references = text.contains("\"$ref\":");
+        Ok(Self(Arc::new(Compiled { source, advertised, validator, has_references, parser, unit })))
+    }
+
+    fn validator(&self) -> Result<&Validator> {
+        self.0.validator.get(self.source())
     }
 
     /// Refuses a schema whose values are not objects, since every provider passes one to a tool.
@@ -143,6 +145,8 @@ impl Schema {
     }
 
     /// The schema that a model is shown. Its root is a single shape, as providers require.
+    ///
+    /// [`InOrder`](crate::message::InOrder) writes it with its fields in their author's order.
     pub fn advertised(&self) -> &Value {
         &self.0.advertised
     }
@@ -193,15 +197,16 @@ impl Schema {
 
     fn check_with(&self, value: Value, repairs: Vec<String>) -> Result<Checked> {
         let value = self.bounded(value)?;
-        let is_valid = self.0.validator.is_valid(&value);
+        let validator = self.validator()?;
+        let is_valid = validator.accepts(&value);
         if is_valid && !mend::has_floats(&value) {
             return Ok(Checked { value, repairs });
         }
         let mended = mend::mend(self, value, is_valid, repairs);
         let value = self.bounded(mended.value)?;
         let repairs = mended.repairs;
-        if !self.0.validator.is_valid(&value) {
-            return Err(faults::report(self.0.validator.iter_errors(&value), &self.0.checked));
+        if !validator.accepts(&value) {
+            return Err(validator.faults(&value));
         }
         Ok(Checked { value, repairs })
     }

@@ -2,12 +2,14 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    message::{Blob, Block, HostedTool, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{
+        Blob, Block, Entry, HostedTool, Message, Part, Prompt, SEARCH_SKILLS, ToolResult, ToolSpec,
+    },
     provider::{
         Request,
         profile::Cache,
         wire::{
-            Target, arguments,
+            Target, added_tools, arguments,
             body::{Encoded, present},
             question_last, reopened, short_id, tools,
         },
@@ -23,9 +25,10 @@ pub(super) fn head(target: &Target, prompt: &Prompt) -> Result<[Encoded; 2]> {
             "description": tool.description,
             "input_schema": target.tool_schema(tool),
             "eager_input_streaming": streams_calls.then_some(true),
+            "defer_loading": target.profile.defers(tool).then_some(true),
         }))
     };
-    let mut tools = tools(prompt, tool, |tool| Some(hosted(tool)))?;
+    let mut tools = tools(&prompt.tools, tool, |tool| Some(hosted(tool)))?;
     let mut system = Vec::from_iter(text(&prompt.system));
     if target.profile.cache == Cache::Marks {
         mark(if system.is_empty() { &mut tools } else { &mut system });
@@ -57,7 +60,30 @@ pub(super) fn container(target: &Target, request: &Request) -> Option<Value> {
     })
 }
 
-pub(super) fn message(target: &Target, message: &Message, marked: bool) -> Vec<Value> {
+/// The message of `entry`, which is at `index`, and then the tools that come with it. Those are the
+/// result of a search, which is the form that every model with deferred tools takes.
+pub(super) fn entry(target: &Target, entry: &Entry, index: usize, marked: bool) -> Vec<Value> {
+    let added = added_tools(target, entry);
+    let mut messages = message(target, entry.message(), marked && added.is_empty());
+    if added.is_empty() {
+        return messages;
+    }
+    let id = format!("loading_{index}");
+    let names: Vec<_> = added.iter().map(|tool| &*tool.name).collect();
+    let input = json!({"query": names.join(" ")});
+    let search = json!({"type": "tool_use", "id": id, "name": SEARCH_SKILLS, "input": input});
+    let references: Value =
+        names.iter().map(|name| json!({"type": "tool_reference", "tool_name": name})).collect();
+    let mut found = [json!({"type": "tool_result", "tool_use_id": id, "content": references})];
+    if marked {
+        mark(&mut found);
+    }
+    messages.push(json!({"role": "assistant", "content": [search]}));
+    messages.push(json!({"role": "user", "content": found}));
+    messages
+}
+
+fn message(target: &Target, message: &Message, marked: bool) -> Vec<Value> {
     let (role, mut content): (_, Vec<_>) = match message {
         Message::User(input) => {
             ("user", question_last(&input.content).filter_map(content_block).collect())
@@ -76,8 +102,11 @@ pub(super) fn message(target: &Target, message: &Message, marked: bool) -> Vec<V
 }
 
 fn mark(blocks: &mut [Value]) {
-    let takes_a_mark =
-        |block: &&mut Value| block["type"] != "thinking" && block["type"] != "redacted_thinking";
+    let takes_a_mark = |block: &&mut Value| {
+        block["type"] != "thinking"
+            && block["type"] != "redacted_thinking"
+            && block["defer_loading"] != true
+    };
     if let Some(last) = blocks.iter_mut().rev().find(takes_a_mark) {
         last["cache_control"] = json!({"type": "ephemeral"});
     }

@@ -137,7 +137,7 @@ impl Wire for Anthropic {
         let is_marked =
             |index| target.profile.cache == Cache::Marks && marks.contains(&Some(index));
         let body = target.body(request, head, settled, |index| {
-            encode::message(target, history[index].message(), is_marked(index))
+            encode::entry(target, &history[index], index, is_marked(index))
         })?;
         Ok(match encode::container(target, request) {
             Some(id) => with_field(&body, "container", &id),

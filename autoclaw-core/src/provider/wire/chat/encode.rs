@@ -29,7 +29,7 @@ pub(in crate::provider::wire) fn head(target: &Target, prompt: &Prompt) -> Resul
     if let Some(system) = system.as_mut().filter(|_| target.profile.cache == Cache::Marks) {
         mark(system);
     }
-    Ok([Encoded::of(system), Encoded::of(tools(prompt, tool, |_| None)?)])
+    Ok([Encoded::of(system), Encoded::of(tools(&prompt.tools, tool, |_| None)?)])
 }
 
 pub(super) fn cache_mark() -> Value {

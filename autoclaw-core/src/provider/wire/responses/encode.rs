@@ -2,11 +2,11 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    message::{Block, Content, HostedTool, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{Block, Content, Entry, HostedTool, Message, Part, Prompt, ToolResult, ToolSpec},
     provider::{
         profile::Cache,
         wire::{
-            Target,
+            Target, added_tools,
             body::{Encoded, present},
             reopened, short_id, tools,
         },
@@ -17,16 +17,6 @@ use crate::{
 ///
 /// `instructions` can have no mark, and the latest models read it last, where no cache holds it.
 pub(super) fn head(target: &Target, prompt: &Prompt) -> Result<[Encoded; 2]> {
-    // Strict is the default here, and it would make every optional field required.
-    let function = |tool: &ToolSpec| {
-        json!({
-            "type": "function",
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": target.tool_schema(tool),
-            "strict": false,
-        })
-    };
     let hosted = |tool| {
         Some(match tool {
             HostedTool::WebSearch => json!({"type": "web_search"}),
@@ -42,19 +32,37 @@ pub(super) fn head(target: &Target, prompt: &Prompt) -> Result<[Encoded; 2]> {
             json!({"type": "input_text", "text": prompt.system, "prompt_cache_breakpoint": mark});
         json!({"type": "message", "role": "developer", "content": [text]})
     });
-    Ok([Encoded::of(system), Encoded::of(tools(prompt, function, hosted)?)])
+    let listed = prompt.tools.iter().filter(|tool| !target.profile.defers(tool));
+    Ok([Encoded::of(system), Encoded::of(tools(listed, |tool| function(target, tool), hosted)?)])
 }
 
-pub(super) fn items(target: &Target, message: &Message) -> Vec<Value> {
-    match message {
+/// Strict is the default here, and it would make every optional field required.
+fn function(target: &Target, tool: &ToolSpec) -> Value {
+    json!({
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": target.tool_schema(tool),
+        "strict": false,
+    })
+}
+
+pub(super) fn items(target: &Target, prompt: &Prompt, entry: &Entry) -> Vec<Value> {
+    let mut items = match entry.message() {
         Message::User(input) => vec![json!({
             "type": "message",
             "role": "user",
             "content": content(&input.content),
         })],
-        Message::Assistant(parts) => assistant(target, parts),
+        Message::Assistant(parts) => assistant(target, prompt, parts),
         Message::Results(results) => results.iter().map(output).collect(),
+    };
+    let added: Vec<_> =
+        added_tools(target, entry).into_iter().map(|tool| function(target, tool)).collect();
+    if !added.is_empty() {
+        items.push(json!({"type": "additional_tools", "role": "developer", "tools": added}));
     }
+    items
 }
 
 fn content(content: &Content) -> Value {
@@ -73,7 +81,7 @@ fn content(content: &Content) -> Value {
     content.iter().filter_map(part).collect()
 }
 
-fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
+fn assistant(target: &Target, prompt: &Prompt, parts: &[Part]) -> Vec<Value> {
     let mut items = Vec::new();
     let mut calls = Vec::new();
     let mut reasoning = Vec::new();
@@ -117,12 +125,15 @@ fn assistant(target: &Target, parts: &[Part]) -> Vec<Value> {
                 items.push(message);
             }
             Part::Call(call) => {
+                // A tool that was added later is in a namespace of its own name.
+                let is_it = |tool: &ToolSpec| tool.name == call.name && target.profile.defers(tool);
                 calls.append(&mut reasoning);
                 calls.push(present(json!({
                     "id": id.take(),
                     "type": "function_call",
                     "call_id": call_id(&call.id),
                     "name": call.name,
+                    "namespace": prompt.tools.iter().any(is_it).then_some(&call.name),
                     "arguments": call.arguments,
                 })));
             }

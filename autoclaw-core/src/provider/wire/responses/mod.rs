@@ -98,7 +98,7 @@ impl Wire for Responses {
             Ok(target.head(self.settings(request)?, &[("tools", tools), ("input", system)]))
         };
         target.body(request, head, history.len(), |index| {
-            encode::items(target, history[index].message())
+            encode::items(target, &request.prompt, &history[index])
         })
     }
 

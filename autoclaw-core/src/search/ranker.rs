@@ -1,0 +1,123 @@
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use super::{Embedder, Subject, vectors::Vectors};
+use crate::{
+    error::{Error, Result},
+    provider::Model,
+};
+
+/// What words count for beside meaning, when both are standard scores.
+const WORDS_WEIGHT: f32 = 0.4;
+
+/// Puts documents in order for a query. The default goes by their words alone.
+///
+/// Clones share the vectors that have been made.
+#[derive(Clone, Default)]
+pub struct Ranker {
+    vectors: Option<Arc<Vectors>>,
+}
+
+/// What a search found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ranking<T> {
+    /// The best first.
+    pub best: Vec<T>,
+    /// Why words alone have decided, although there is an embedder.
+    pub embedder_error: Option<Error>,
+}
+
+impl Ranker {
+    /// A ranker that weighs meaning too. It keeps its vectors in memory.
+    pub fn new(embedder: impl Embedder) -> Self {
+        Self { vectors: Some(Arc::new(Vectors::new(Arc::new(embedder), None))) }
+    }
+
+    /// Keeps the vectors of skills in `file` too, for later processes. Those of messages are never
+    /// written. If the embedder turns out to be another than the file's, the file is made afresh.
+    #[must_use]
+    pub fn cache_file(self, file: impl Into<PathBuf>) -> Self {
+        let with_file = |old: Arc<Vectors>| Vectors::new(old.embedder.clone(), Some(file.into()));
+        Self { vectors: self.vectors.map(with_file).map(Arc::new) }
+    }
+
+    /// The model behind its embedder.
+    pub(crate) fn model(&self) -> Option<&Model> {
+        self.vectors.as_ref()?.embedder.as_model()
+    }
+
+    /// This ranker, held to the local-only rule of `agents_model`.
+    pub(crate) fn confined_like(&self, agents_model: &Model) -> Result<Self> {
+        let (Some(vectors), Some(model)) = (&self.vectors, self.model()) else {
+            return Ok(self.clone());
+        };
+        let confined = model.clone().confined_like(agents_model);
+        confined.check_embeddings().map_err(|error| error.context("the embedder"))?;
+        Ok(Self { vectors: Some(Arc::new(vectors.through(Arc::new(confined)))) })
+    }
+
+    /// The places of the best `limit` of `candidates`, each of which has its score by words and the text
+    /// that stands for its meaning.
+    ///
+    /// It never fails. If the embedder does, words alone decide, and it is left in peace for 30 seconds.
+    pub async fn rank(
+        &self,
+        query: &str,
+        candidates: &[(f32, &Subject)],
+        limit: usize,
+    ) -> Ranking<usize> {
+        let by_words: Vec<_> = candidates.iter().map(|(score, _)| *score).collect();
+        let mut embedder_error = None;
+        if let Some(vectors) = &self.vectors
+            && !candidates.is_empty()
+            && !query.trim().is_empty()
+        {
+            let subjects: Vec<_> = candidates.iter().map(|(_, subject)| *subject).collect();
+            match vectors.likeness(query, &subjects).await {
+                Ok(by_meaning) => {
+                    let both = standard(&by_words).zip(standard(&by_meaning));
+                    let scores = both.map(|(words, meaning)| WORDS_WEIGHT * words + meaning);
+                    return Ranking {
+                        best: top(scores.enumerate().collect(), limit),
+                        embedder_error,
+                    };
+                }
+                Err(error) => {
+                    tracing::warn!(code = %error.code(), "the embedder failed, so words alone rank");
+                    embedder_error = Some(error);
+                }
+            }
+        }
+        Ranking { best: best_first(&by_words, limit), embedder_error }
+    }
+}
+
+/// The places of the highest `limit` of `scores` that are above 0. Of two equal ones the earlier wins.
+pub fn best_first(scores: &[f32], limit: usize) -> Vec<usize> {
+    top(scores.iter().copied().enumerate().filter(|(_, score)| *score > 0.0).collect(), limit)
+}
+
+fn top(mut scored: Vec<(usize, f32)>, limit: usize) -> Vec<usize> {
+    let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    if limit < scored.len() {
+        scored.select_nth_unstable_by(limit, order);
+        scored.truncate(limit);
+    }
+    scored.sort_unstable_by(order);
+    scored.into_iter().map(|(place, _)| place).collect()
+}
+
+/// How many standard deviations each score is above the mean, so that two kinds of score can be added.
+fn standard(scores: &[f32]) -> impl Iterator<Item = f32> {
+    let count = scores.len() as f32;
+    let mean = scores.iter().sum::<f32>() / count;
+    let variance = scores.iter().map(|score| (score - mean).powi(2)).sum::<f32>() / count;
+    let deviation = variance.sqrt().max(f32::EPSILON);
+    scores.iter().map(move |score| (score - mean) / deviation)
+}
+
+impl fmt::Debug for Ranker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ranker").field("has_embedder", &self.vectors.is_some()).finish()
+    }
+}
