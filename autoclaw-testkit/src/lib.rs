@@ -7,6 +7,7 @@
 #[cfg(feature = "cli")]
 pub mod chat;
 pub mod conformance;
+mod found;
 mod fuzz;
 mod golden;
 pub mod inspect;
@@ -17,6 +18,7 @@ mod service;
 mod unit;
 
 use autoclaw_core::message::printable;
+pub use found::assert_found;
 pub use fuzz::{Fuzz, fuzz};
 pub use golden::{Golden, Replayed, golden};
 pub use lint::assert_lint;

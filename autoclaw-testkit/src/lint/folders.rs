@@ -9,18 +9,19 @@ use autoclaw_core::{
     Result,
     folder::{self, Instructions, Manifest, Program, Reading, Remark, RemarkKind, SkillFile},
     provider::Vendor,
+    skill::Definition,
     state::Secrets,
     yaml,
 };
 
-use super::{Finding, Rule, instructions, python, skill};
+use super::{Finding, Rule, alike, instructions, python, skill};
 
 /// The names of the skills, and the findings.
 pub(super) fn check(
     paths: &[impl AsRef<Path>],
     vendors: &[Vendor],
 ) -> Result<(Vec<String>, Vec<Finding>)> {
-    let mut names = Vec::new();
+    let mut all = Vec::new();
     let mut findings = Vec::new();
     let mut pythons = Vec::new();
     let mut owners = BTreeMap::<(bool, String), PathBuf>::new();
@@ -37,7 +38,9 @@ pub(super) fn check(
                 .filter(|_| is_readable)
                 .flat_map(|skill| instructions::check(skill, &file));
             (
-                reading.skill.as_ref().map(|skill| (skill.name.clone(), skill.line_of_key("name"))),
+                reading.skill.as_ref().map(|skill| {
+                    Named::new(&skill.name, &skill.description, &file, |key| skill.line_of_key(key))
+                }),
                 remarks(&reading).chain(own).collect::<Vec<_>>(),
             )
         } else {
@@ -45,10 +48,10 @@ pub(super) fn check(
             let found = remarks(&reading)
                 .chain(reading.skill.iter().flat_map(|skill| manifest(skill, &file, vendors)))
                 .collect();
-            let named = reading
-                .skill
-                .as_ref()
-                .map(|skill| (skill.definition.name.clone(), skill.line_of_key("name")));
+            let named = reading.skill.as_ref().map(|skill| {
+                let Definition { name, description, .. } = &skill.definition;
+                Named::new(name, description, &file, |key| skill.line_of_key(key))
+            });
             pythons.extend(
                 reading
                     .skill
@@ -59,17 +62,47 @@ pub(super) fn check(
             );
             (named, found)
         };
-        if let Some((name, line)) = named {
+        if let Some(named) = named {
+            let name = &named.name;
             if let Some(other) = owners.insert((is_markdown, name.clone()), file.clone()) {
-                found.push(skill::duplicate(&name, Some(&other)).at(&file, line));
+                found.push(skill::duplicate(name, Some(&other)).at(&file, named.name_line));
             }
-            found = found.into_iter().map(|finding| finding.about(&name)).collect();
-            names.push(name);
+            found = found.into_iter().map(|finding| finding.about(name)).collect();
+            all.push(named);
         }
         findings.extend(found);
     }
     findings.extend(python::check(&pythons)?);
-    Ok((names, with_sources(findings)))
+    for (place, finding) in alike::check(all.iter().map(|it| (&*it.name, &*it.description))) {
+        findings.push(finding.at(&all[place].file, all[place].description_line));
+    }
+    Ok((all.into_iter().map(|skill| skill.name).collect(), with_sources(findings)))
+}
+
+/// What the rules that compare skills need of one.
+struct Named {
+    name: String,
+    description: String,
+    file: PathBuf,
+    name_line: Option<u64>,
+    description_line: Option<u64>,
+}
+
+impl Named {
+    fn new(
+        name: &str,
+        description: &str,
+        file: &Path,
+        line_of: impl Fn(&str) -> Option<u64>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            file: file.into(),
+            name_line: line_of("name"),
+            description_line: line_of("description"),
+        }
+    }
 }
 
 pub(super) fn remarks<T>(reading: &Reading<T>) -> impl Iterator<Item = Finding> {

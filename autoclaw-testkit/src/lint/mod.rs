@@ -2,6 +2,7 @@
 //!
 #![cfg_attr(doc, doc = include_str!("../../docs/lint.md"))]
 
+mod alike;
 mod finding;
 mod folders;
 mod imports;
@@ -75,6 +76,8 @@ impl Linter {
         });
         let mut findings: Vec<_> =
             broken.chain(skills.iter().flat_map(|one| skill::check(one, self.vendors()))).collect();
+        let described = skills.iter().map(|one| (one.name(), &*one.definition().description));
+        findings.extend(alike::check(described).into_iter().map(|(_, finding)| finding));
         let names: Vec<_> = skills.iter().map(|skill| skill.name().to_owned()).collect();
         findings.extend(
             names

@@ -48,6 +48,8 @@ rules! {
     IllegalName = "illegal-name", Error;
     /// two skills have one name.
     DuplicateName = "duplicate-name", Error;
+    /// two skills have descriptions that are too alike to tell them apart.
+    TooAlike = "too-alike", Warning;
     /// a schema is not valid, or is not that of an object.
     InvalidSchema = "invalid-schema", Error;
     /// an example fails its own schema.

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use autoclaw_core::{
     provider::Vendor,
-    session::View,
     skill::{Definition, DynSkill, RESERVED_NAMES},
 };
 
@@ -77,9 +76,9 @@ pub(super) fn arguments(skill: &DynSkill, vendors: &[Vendor]) -> Vec<Finding> {
             );
         }
     }
-    let tokens = View::default().meter().text(&format!("{} {}", spec.description, spec.parameters));
+    let tokens = skill.tokens();
     // The catalogue of instructions grows with their number, which is no fault of its own.
-    if tokens > MAX_TOKENS && skill.name() != "load_skill" {
+    if tokens > MAX_TOKENS && skill.entries().is_empty() {
         let fix = "Shorten the descriptions and enums, or split the skill.";
         findings.push(
             Finding::new(

@@ -53,6 +53,7 @@ pub(crate) fn samples() -> Vec<(Rule, Skills)> {
         (Rule::IllegalName, skill(named("notes.search"), good())),
         (Rule::IllegalName, skill(named("recall"), good())),
         (Rule::DuplicateName, skill(named("a"), good()).with(skill(named("a"), good()))),
+        (Rule::TooAlike, skill(named("a"), good()).with(skill(named("b"), good()))),
         (Rule::InvalidSchema, Skills::new().skill::<Scalar>()),
         (Rule::InvalidExample, skill(named("a").example(r#"{"n": 9}"#), good())),
         (Rule::InvalidExample, skill(named("a"), field(json!({"examples": ["3"]})))),

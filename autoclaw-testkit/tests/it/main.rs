@@ -13,6 +13,8 @@ mod hosts;
 mod lint;
 mod lint_folders;
 mod live;
+#[cfg(feature = "cli")]
+mod many_skills;
 mod native;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod safety;

@@ -50,12 +50,8 @@ pub(crate) struct ModelFlags {
     /// A field of the model's profile, such as max_tools=64. It can be repeated.
     #[arg(long, value_name = "FIELD=VALUE", value_parser = profile_field)]
     profile: Vec<(String, Value)>,
-    /// Refuse any model that is not on this machine or on an allowed host.
-    #[arg(long, env = "AUTOCLAW_LOCAL_ONLY", value_parser = clap::builder::FalseyValueParser::new())]
-    local_only: bool,
-    /// A host that --local-only allows.
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    pub(crate) local: LocalFlags,
 }
 
 impl ModelFlags {
@@ -75,9 +71,25 @@ impl ModelFlags {
         for (field, value) in &self.profile {
             model = model.profile_field(field, value);
         }
-        self.checked(self.thinking.into_iter().fold(model, Model::thinking))
+        self.local.checked(self.thinking.into_iter().fold(model, Model::thinking))
     }
 
+    pub(crate) fn retry(&self) -> Retry {
+        Retry::times(self.retries)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct LocalFlags {
+    /// Refuse any model that is not on this machine or on an allowed host.
+    #[arg(long, env = "AUTOCLAW_LOCAL_ONLY", value_parser = clap::builder::FalseyValueParser::new())]
+    local_only: bool,
+    /// A host that --local-only allows.
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+}
+
+impl LocalFlags {
     /// `model` under the local-only switch.
     pub(crate) fn checked(&self, mut model: Model) -> Result<Model, Failure> {
         if self.local_only {
@@ -88,10 +100,6 @@ impl ModelFlags {
             Err(error) if error.code() == Code::Config => Err(Failure::Usage(error)),
             Err(error) => Err(error.into()),
         }
-    }
-
-    pub(crate) fn retry(&self) -> Retry {
-        Retry::times(self.retries)
     }
 }
 

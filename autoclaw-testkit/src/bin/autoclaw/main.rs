@@ -5,12 +5,14 @@ mod attach;
 mod call;
 mod console;
 mod doctor;
+mod embedder;
 mod flags;
 mod inspect;
 mod lint;
 mod new;
 mod replay;
 mod run;
+mod search;
 mod serve;
 mod session;
 mod setup;
@@ -47,6 +49,8 @@ enum Command {
     New(new::New),
     /// Find faults in skill folders, workflows and MCP tools, without running them.
     Lint(lint::Lint),
+    /// Show which skills an agent would load for a message.
+    Search(search::Search),
     /// Run one folder skill.
     Call(call::Call),
     /// Send one request to a model.
@@ -87,6 +91,7 @@ impl Command {
         match self {
             Self::New(new) => new.execute(console).await,
             Self::Lint(lint) => lint.execute(console).await,
+            Self::Search(search) => search.execute(console).await,
             Self::Call(call) => call.execute(console).await,
             Self::Replay(replay) => replay.execute(console).await,
             Self::Ask(ask) => ask.execute(console).await,

@@ -76,10 +76,11 @@ impl Replay {
             if let Event::Prompt(prompt) = event { Some(prompt.clone()) } else { None }
         });
         let prompt = prompt.unwrap_or_default();
-        let stock = Skills::new().skill::<AskUserQuestion>().skill::<TodoWrite>();
-        let stock =
-            stock.iter().filter(|skill| prompt.tools.iter().any(|tool| tool.name == skill.name()));
-        let skills = tools::with_built_in(skills.clone(), &stock.cloned().collect());
+        let mut stock = Skills::new().skill::<AskUserQuestion>();
+        if prompt.tools.iter().any(|tool| tool.name == "todo_write") {
+            stock = stock.skill::<TodoWrite>();
+        }
+        let skills = tools::with_built_in(skills.clone(), &stock);
         let mut agent = Agent::builder(Scripted::new()).system(&prompt.system).skills(skills);
         for tool in prompt.tools.iter().filter(|tool| tool.kind == ToolKind::Hosted) {
             agent = agent.hosted_tool(&tool.name, tool.parameters.clone());

@@ -58,7 +58,7 @@ impl Run {
         };
         let (mut agent, supplies) = self.setup.agent(self.setup.model.model()?, console).await?;
         for fallback in &self.fallback {
-            agent = agent.fallback(self.setup.model.checked(fallback.into())?);
+            agent = agent.fallback(self.setup.model.local.checked(fallback.into())?);
         }
         for tool in &self.hosted {
             agent = agent.hosted(*tool);

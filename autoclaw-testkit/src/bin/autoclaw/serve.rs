@@ -92,7 +92,9 @@ impl Mcp {
 }
 
 impl Acp {
-    async fn execute(self, console: Console) -> Result<(), Failure> {
+    async fn execute(mut self, console: Console) -> Result<(), Failure> {
+        // The editor puts questions to its user.
+        self.setup.ask_later = true;
         let (mut agent, _supplies) = self.setup.agent(self.setup.model.model()?, console).await?;
         if !agent.clone().build()?.skills().contains("todo_write") {
             agent = agent.skill::<TodoWrite>();

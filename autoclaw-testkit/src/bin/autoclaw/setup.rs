@@ -9,15 +9,16 @@ use autoclaw_core::{
     folder::{Instructions, Loader},
     human::Later,
     mcp::Mcp,
-    policy::Permissions,
+    policy::{Deferral, Permissions},
     session::{SessionId, Transcript},
-    skill::{RESERVED_NAMES, SkillSource},
+    skill::{DynSkill, RESERVED_NAMES, SkillSource},
 };
 use autoclaw_testkit::chat;
 use clap::Args;
 
 use crate::{
     console::{Console, Failure},
+    embedder::EmbedderFlags,
     flags::{ModelFlags, StoreFlags},
     tools::{self, ToolFlags},
 };
@@ -32,11 +33,23 @@ pub(crate) struct Setup {
     pub(crate) model: ModelFlags,
     #[command(flatten)]
     pub(crate) tools: ToolFlags,
+    /// Keep this skill in every request when skills are deferred. A * at the end stands for any ending.
+    /// It can be repeated.
+    #[arg(long, value_name = "NAME", help_heading = "Finding skills")]
+    keep_skill: Vec<String>,
+    /// Send every skill in every request, however many there are.
+    #[arg(long, conflicts_with = "keep_skill", help_heading = "Finding skills")]
+    no_deferral: bool,
+    #[command(flatten)]
+    embedder: EmbedderFlags,
     #[command(flatten)]
     pub(crate) store: StoreFlags,
     /// The session to start or go on with. The default is a new one.
     #[arg(long, value_name = "ID", help_heading = "Sessions")]
     pub(crate) session: Option<String>,
+    /// Let the model ask questions with no terminal there. The turn then waits for --answer.
+    #[arg(long, help_heading = "Sessions")]
+    pub(crate) ask_later: bool,
 }
 
 /// What stands behind an agent that the flags describe.
@@ -47,7 +60,8 @@ pub(crate) struct Supplies {
 
 impl Setup {
     pub(crate) async fn skills(&self, console: Console) -> Result<(Skills, Supplies), Failure> {
-        let withhold = |loader| self.model.api_key_env.iter().fold(loader, Loader::withhold);
+        let keys = self.model.api_key_env.iter().chain(&self.embedder.embedder_key_env);
+        let withhold = |loader| keys.fold(loader, Loader::withhold);
         let (skills, instructions) = self.tools.skills(withhold, console).await?;
         Ok((skills, Supplies { instructions, mcp: self.tools.connect(console).await? }))
     }
@@ -59,8 +73,15 @@ impl Setup {
         console: Console,
     ) -> Result<(AgentBuilder, Supplies), Failure> {
         let (skills, supplies) = self.skills(console).await?;
+        let mut questions = Skills::new().skill::<AskUserQuestion>();
+        if !self.ask_later && !is_attended(console) {
+            questions = questions.map(DynSkill::deferred);
+        }
+        let deferral = if self.no_deferral { Deferral::off() } else { Deferral::default() };
         let agent = Agent::builder(model)
-            .skills(tools::with_built_in(skills, &Skills::new().skill::<AskUserQuestion>()))
+            .skills(tools::with_built_in(skills, &questions))
+            .deferral(self.keep_skill.iter().fold(deferral, Deferral::keep))
+            .ranker(self.embedder.ranker(&self.model.local)?)
             .source(supplies.mcp.clone())
             .retry(self.model.retry())
             .permissions(self.permissions.unwrap_or_default())
@@ -99,7 +120,8 @@ pub(crate) async fn check_open_calls(
 ) -> Result<(), Failure> {
     let view = session.view().await?;
     let tools = supplies.mcp.skills().await;
-    let was_offered = |name: &&String| view.prompt().tools.iter().any(|tool| tool.name == **name);
+    let was_offered =
+        |name: &&String| view.logged_prompt().tools.iter().any(|tool| tool.name == **name);
     let is_gone = |name: &&String| {
         !session.agent().skills().contains(name)
             && !tools.contains(name)
