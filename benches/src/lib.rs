@@ -1,5 +1,7 @@
 //! What the benchmarks share.
 
+pub mod data;
+
 use std::time::Duration;
 
 /// The middle one of `times`.
