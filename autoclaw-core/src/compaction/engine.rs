@@ -10,7 +10,7 @@ use super::{
 use crate::{
     error::{Code, Error, Overflow, Result},
     hook::{ModelCall, Turn},
-    message::{Entry, Handle, Message, Route},
+    message::{Entry, Handle, Message, Route, ToolKind},
     session::{Compacted, Edit, Event, Method, Summary, View},
 };
 
@@ -65,6 +65,11 @@ impl<'a> Engine<'a> {
     /// Until something has left the window, `recall` would only distract.
     async fn offer_recall(&self) -> Result<()> {
         if !self.turn.view().is_compacted() || !self.turn.skills().contains(recall::NAME) {
+            return Ok(());
+        }
+        let prompt = self.turn.view().prompt().clone();
+        let has_hosted_tools = prompt.tools.iter().any(|tool| tool.kind == ToolKind::Hosted);
+        if has_hosted_tools && !self.call.model.profile()?.mixes_hosted_tools {
             return Ok(());
         }
         self.turn.load_skills([recall::NAME]).await

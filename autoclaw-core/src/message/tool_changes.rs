@@ -20,11 +20,17 @@ pub struct ToolChanges {
     pub changed: Vec<ToolSpec>,
     /// The names of tools that are gone.
     pub removed: Vec<String>,
+    /// All of that in words, once a request has been fitted to a model that takes it as a system message.
+    #[serde(skip)]
+    pub(crate) as_system_message: String,
 }
 
 impl ToolChanges {
     /// Whether there is nothing to tell.
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.changed.is_empty() && self.removed.is_empty()
+        self.added.is_empty()
+            && self.changed.is_empty()
+            && self.removed.is_empty()
+            && self.as_system_message.is_empty()
     }
 }

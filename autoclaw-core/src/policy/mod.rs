@@ -1,4 +1,6 @@
 //! The stock middleware that every agent starts with. It uses only the public API.
+//!
+#![cfg_attr(doc, doc = include_str!("../../docs/many-skills.md"))]
 
 mod answer;
 mod approval;

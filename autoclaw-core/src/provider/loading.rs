@@ -4,14 +4,14 @@
 //! text in its message, and the model calls it through `call_skill` or as an action. Above this layer,
 //! and in the log, it is a call like any other.
 
-use std::{collections::BTreeMap, fmt::Write, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Profile, Request, profile::Loading};
+use super::{Profile, Request, action, profile::Loading};
 use crate::message::{
-    CALL_SKILL, Content, Entry, Finish, InOrder, Message, Part, Prompt, Response, ToolCall,
-    ToolChanges, ToolChoice, ToolKind, ToolSpec, loose, schema,
+    CALL_SKILL, Entry, Finish, InOrder, Message, Part, Prompt, Response, ToolCall, ToolChanges,
+    ToolChoice, ToolKind, ToolSpec, loose,
 };
 
 /// How a model calls a tool that was added in the history.
@@ -32,17 +32,18 @@ pub(super) fn fitted(request: &Request, profile: &Profile, has_actions: bool) ->
     if !has_call_skill && tools.iter().all(|tool| tool.kind != ToolKind::Deferred) {
         return None;
     }
-    let calling = match profile.loading_for(request) {
+    let loading = profile.loading_for(request);
+    let calling = match loading {
         _ if has_actions => Calling::AsAction,
-        Loading::Message if has_call_skill => Calling::ThroughCallSkill,
-        Loading::Message => Calling::AsListed,
+        Loading::Message | Loading::System if has_call_skill => Calling::ThroughCallSkill,
+        Loading::Message | Loading::System => Calling::AsListed,
         Loading::Reference | Loading::Item => Calling::Natively,
     };
     let has_news = |entry: &Entry| {
         entry.tool_changes().is_some_and(|it| !it.changed.is_empty() || !it.removed.is_empty())
     };
     if calling == Calling::AsListed
-        && profile.loading == Loading::Message
+        && !profile.has_form_for_loading()
         && !request.history.iter().any(has_news)
     {
         return None;
@@ -72,7 +73,8 @@ pub(super) fn fitted(request: &Request, profile: &Profile, has_actions: bool) ->
     };
     let tools = tools.iter().filter_map(fit).collect();
     let prompt = Arc::new(Prompt { system: request.prompt.system.clone(), tools });
-    let history = request.history.iter().map(|entry| fit_entry(entry, calling, &listed)).collect();
+    let history =
+        request.history.iter().map(|entry| fit_entry(entry, loading, calling, &listed)).collect();
     let tool_choice = match &request.tool_choice {
         ToolChoice::Skill(name)
             if calling == Calling::ThroughCallSkill && !listed.contains(&&**name) =>
@@ -96,7 +98,7 @@ fn added_before_any_reply<'a>(request: &'a Request, profile: &Profile) -> Vec<&'
 
 /// `entry` with the tools that are not `listed` described in it, or called through `call_skill`. The
 /// result is kept with it, so that the encoder sees the same message in each request.
-fn fit_entry(entry: &Entry, calling: Calling, listed: &[&str]) -> Entry {
+fn fit_entry(entry: &Entry, loading: Loading, calling: Calling, listed: &[&str]) -> Entry {
     let is_unlisted = |name: &str| !listed.contains(&name);
     let unlisted: Vec<&str> = match (entry.message(), entry.tool_changes()) {
         (Message::Assistant(parts), _) if calling == Calling::ThroughCallSkill => {
@@ -115,50 +117,53 @@ fn fit_entry(entry: &Entry, calling: Calling, listed: &[&str]) -> Entry {
         let mut message = message.clone();
         let mut changes = entry.tool_changes().cloned().unwrap_or_default();
         changes.added.retain(|tool| is_unlisted(&tool.name));
-        let mut native = ToolChanges::default();
+        let mut for_the_encoder = ToolChanges::default();
         if calling == Calling::Natively {
-            native.added = std::mem::take(&mut changes.added);
+            for_the_encoder.added = std::mem::take(&mut changes.added);
         }
+        let news = in_words(&changes, calling);
         match &mut message {
             Message::Assistant(parts) => wrap_calls(parts, &unlisted),
-            Message::User(input) => tell(&mut input.content, &changes, calling),
+            _ if news.is_empty() => {}
+            _ if loading == Loading::System => for_the_encoder.as_system_message = news,
+            Message::User(input) => input.content.append_text(&format!("\n\n{news}")),
             Message::Results(results) => {
                 if let Some(last) = results.last_mut() {
-                    tell(&mut last.content, &changes, calling);
+                    last.content.append_text(&format!("\n\n{news}"));
                 }
             }
         }
-        Entry::new(entry.handle(), message).with_tool_changes(native)
+        Entry::new(entry.handle(), message).with_tool_changes(for_the_encoder)
     };
-    entry.memo(super::memo_key(&(calling, &unlisted)), make).clone()
+    entry.memo(super::memo_key(&(loading, calling, &unlisted)), make).clone()
 }
 
-fn tell(content: &mut Content, changes: &ToolChanges, calling: Calling) {
-    if changes.is_empty() {
-        return;
-    }
-    let mut text = String::new();
+fn in_words(changes: &ToolChanges, calling: Calling) -> String {
     let noun = if calling == Calling::AsAction { "actions" } else { "tools" };
-    for (tools, heading) in [
-        (&changes.added, format!("You now also have these {noun}:")),
-        (&changes.changed, format!("These {noun} are now defined so:")),
-    ] {
-        if !tools.is_empty() {
-            let _ = write!(text, "\n\n{heading}");
-        }
-        for ToolSpec { name, description, parameters, .. } in tools {
-            let parameters = schema::inlined(parameters);
-            let tool = json!({"name": name, "description": description, "parameters": parameters});
-            let _ = write!(text, "\n{}", InOrder(&tool));
-        }
+    let define = |tools: &[ToolSpec]| match calling {
+        Calling::AsAction => tools.iter().map(action::describe).collect::<Vec<_>>().join("\n"),
+        _ => format!("<tools>\n{}</tools>", tools.iter().map(definition).collect::<String>()),
+    };
+    let mut lines = Vec::new();
+    if !changes.added.is_empty() {
+        lines.push(format!("You now also have these {noun}:\n{}", define(&changes.added)));
     }
-    if calling == Calling::ThroughCallSkill && !text.is_empty() {
-        let _ = write!(text, "\nTo use one, call {CALL_SKILL} with its name and its arguments.");
+    if !changes.changed.is_empty() {
+        lines.push(format!("These {noun} have new definitions:\n{}", define(&changes.changed)));
+    }
+    if calling == Calling::ThroughCallSkill && !lines.is_empty() {
+        lines.push(format!("To use one, call {CALL_SKILL} with its name and its arguments."));
     }
     if !changes.removed.is_empty() {
-        let _ = write!(text, "\n\nThese {noun} are gone: {}", changes.removed.join(", "));
+        lines.push(format!("These {noun} are gone: {}", changes.removed.join(", ")));
     }
-    content.append_text(&text);
+    lines.join("\n")
+}
+
+/// One line, as most chat templates show a tool.
+fn definition(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> String {
+    let function = json!({"name": name, "description": description, "parameters": parameters});
+    format!("{}\n", InOrder(&json!({"type": "function", "function": function})))
 }
 
 fn wrap_calls(parts: &mut [Part], names: &[&str]) {

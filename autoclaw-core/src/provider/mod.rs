@@ -97,6 +97,8 @@ pub struct Abilities {
     pub thinking_levels: Option<Vec<Thinking>>,
     /// How it takes them.
     pub thinking_form: Option<profile::ThinkingForm>,
+    /// How it can be given a tool in the course of a conversation.
+    pub loading: Option<profile::Loading>,
 }
 
 /// The key under which a message keeps what was made of it with these `settings`.

@@ -108,6 +108,37 @@ async fn responses_gets_an_item_of_tools_and_their_namespace() {
 }
 
 #[tokio::test]
+async fn llama_server_gets_a_system_message_only_if_its_template_leaves_that_in_place() {
+    let shown = |prompt: &str| HttpReply::json(200, &json!({"prompt": prompt}));
+    for (template, roles) in [
+        (shown("[[1]] [[2]] [[3]] [[4]] [[5]]"), json!(["user", "assistant", "system", "user"])),
+        (shown("[[1]] [[4]] [[2]] [[3]] [[5]]"), json!(["user", "assistant", "user"])),
+        (shown("[[1]] [[2]] [[3]] [[5]]"), json!(["user", "assistant", "user"])),
+        (
+            HttpReply::text(500, "System message must be first"),
+            json!(["user", "assistant", "user"]),
+        ),
+    ] {
+        let props = HttpReply::json(200, &json!({"chat_template": "Scripted."}));
+        let server =
+            MockServer::script([props, template, reply("chat", false), reply("chat", false)]);
+        let server = server.await.unwrap();
+        let agent = Agent::builder(server.model("llamacpp/m")).skills(harbour(&Runs::default()));
+        let session = agent.build().unwrap().session();
+        for message in ["The tide?", "The ferry?"] {
+            session.send(message).await.unwrap();
+        }
+        let messages = server.received()[3].json()["messages"].take();
+        assert_eq!(
+            Value::from_iter(messages.as_array().unwrap().iter().map(|it| it["role"].clone())),
+            roles
+        );
+        assert!(messages[2]["content"].as_str().unwrap().contains("Look up the ferry."));
+        assert_stable_prefix(&server.received()[2..]);
+    }
+}
+
+#[tokio::test]
 async fn a_gateway_that_refuses_the_vendors_form_gets_the_plain_one() {
     let server = MockServer::start(|request| match request.json().to_string() {
         body if body.contains("defer_loading") || body.contains("tool_reference") => {

@@ -14,7 +14,8 @@ use super::{Delta, PerPrompt, Request, Sink, reading::Reading};
 use crate::{
     error::{Code, Error, Result},
     message::{
-        Entry, InOrder, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, schema,
+        Entry, InOrder, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, ToolSpec,
+        schema,
     },
 };
 
@@ -44,7 +45,8 @@ impl ActionMode {
         }
         let catalogue = self.0.get(&native.prompt, Catalogue::new);
         let answer = (!native.aside).then(|| catalogue.schema_for(native));
-        let history = native.history.iter().map(|entry| entry.memo(0, plain).clone()).collect();
+        let as_plain = |entry: &Entry| entry.memo(0, |it| entry.with_message(plain(it))).clone();
+        let history = native.history.iter().map(as_plain).collect();
         let typed = native.answer.is_some();
         let prompt = catalogue.prompt.clone();
         let tool_choice = ToolChoice::Auto;
@@ -83,13 +85,7 @@ impl Catalogue {
         );
         // A deferred one is described in the message that it came with.
         for tool in native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred) {
-            let _ = writeln!(
-                system,
-                "- {}: {} Parameters: {}",
-                tool.name,
-                tool.description,
-                InOrder(&tool.parameters)
-            );
+            let _ = writeln!(system, "{}", describe(tool));
         }
         // Small models answer far better when this reads just like the tools above it.
         let parameters = answer_parameters(json!({"type": "string"}));
@@ -126,6 +122,11 @@ impl Catalogue {
     }
 }
 
+/// The line by which a model knows `tool`.
+pub(super) fn describe(tool: &ToolSpec) -> String {
+    format!("- {}: {} Parameters: {}", tool.name, tool.description, InOrder(&tool.parameters))
+}
+
 fn action(name: &str, parameters: Value) -> Value {
     json!({
         "type": "object",
@@ -160,11 +161,11 @@ fn one_of(actions: &[Value]) -> Arc<Value> {
 }
 
 /// `message` as a model without tools would have written or read it.
-fn plain(message: &Message) -> Entry {
+fn plain(message: &Message) -> Message {
     let written = |name: &str, parameters: &str| {
         format!("{{\"action\": {}, \"parameters\": {parameters}}}", Value::from(name))
     };
-    Entry::from(match message {
+    match message {
         Message::User(_) => message.clone(),
         Message::Assistant(parts) => {
             let calls = parts.iter().filter_map(Part::as_call);
@@ -187,5 +188,5 @@ fn plain(message: &Message) -> Entry {
             let attachments = results.iter().flat_map(|result| result.content.attachments());
             Message::User(attachments.cloned().fold(text, Input::with))
         }
-    })
+    }
 }

@@ -47,6 +47,7 @@ impl Known {
             ("max_images", json!(abilities.max_images)),
             ("documents", json!(abilities.documents)),
             ("thinking_levels", json!(abilities.thinking_levels)),
+            ("loading", json!(abilities.loading)),
             ("thinking_form", json!(abilities.thinking_form)),
         ] {
             if !value.is_null() {

@@ -172,12 +172,15 @@ impl Default for Profile {
 }
 
 /// How a tool is added without a change to the start of the request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Loading {
     /// As text in a message. The model calls it through `call_skill`.
     Message,
+    /// The same in a system message of its own, on Chat Completions. Small models heed that far better,
+    /// but many chat templates move or refuse one that is not the first.
+    System,
     /// With Anthropic's `defer_loading`, and a `tool_reference` in the history.
     Reference,
     /// With an `additional_tools` item of Responses.

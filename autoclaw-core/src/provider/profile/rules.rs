@@ -120,6 +120,7 @@ impl Profile {
         let is_plain = |tool: &ToolSpec| tool.kind != ToolKind::Deferred && tool.name != CALL_SKILL;
         let has_budget = matches!(self.effort(&request.sampling), Ok(Effort::Budget(_)));
         match (self.loading, self.protocol) {
+            (Loading::System, Protocol::Chat) => Loading::System,
             // A request cannot have deferred tools alone.
             _ if !request.prompt.tools.iter().any(is_plain) => Loading::Message,
             // A reference answers a call that we write in the model's name, and a model with a budget
@@ -132,7 +133,11 @@ impl Profile {
 
     /// Whether `tool` goes in the protocol's own form for one that is added later.
     pub(in crate::provider) fn defers(&self, tool: &ToolSpec) -> bool {
-        tool.kind == ToolKind::Deferred && self.loading != Loading::Message
+        tool.kind == ToolKind::Deferred && self.has_form_for_loading()
+    }
+
+    pub(in crate::provider) fn has_form_for_loading(&self) -> bool {
+        matches!(self.loading, Loading::Reference | Loading::Item)
     }
 
     /// Whether the model is only asked for its answer at first, since forcing it would cost the cache.

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Code, Error, Result},
-    message::{Block, Content, Message, Part, Prompt, ToolResult, ToolSpec},
+    message::{Block, Content, Entry, Message, Part, Prompt, ToolResult, ToolSpec},
     provider::{
         Request,
         profile::{Cache, CallIds, Roles},
@@ -73,6 +73,15 @@ pub(super) fn message(target: &Target, message: &Message) -> Vec<Value> {
         Message::Assistant(parts) if parts.iter().all(Part::is_dispensable) => Vec::new(),
         Message::Assistant(parts) => vec![assistant(target, parts)],
         Message::Results(results) => self::results(target, results),
+    }
+}
+
+/// Adds the system message on tools that comes with `entry`: before a question, and after results.
+pub(super) fn add_news(messages: &mut Vec<Value>, entry: &Entry) {
+    let news = entry.tool_changes().map(|changes| &changes.as_system_message);
+    if let Some(news) = news.filter(|news| !news.is_empty()) {
+        let place = if matches!(entry.message(), Message::User(_)) { 0 } else { messages.len() };
+        messages.insert(place, json!({"role": "system", "content": news}));
     }
 }
 

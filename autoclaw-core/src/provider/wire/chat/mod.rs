@@ -120,6 +120,7 @@ impl Wire for Chat {
         let settled = history.len().saturating_sub(usize::from(is_marked));
         target.body(request, head, settled, |index| {
             let mut messages = encode::message(target, history[index].message());
+            encode::add_news(&mut messages, &history[index]);
             if self.needs_filler(history, index) {
                 messages.insert(0, encode::filler());
             }

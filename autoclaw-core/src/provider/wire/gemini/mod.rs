@@ -71,9 +71,7 @@ impl Gemini {
                 Code::InvalidRequest,
                 "this model takes no hosted tool beside skills",
             )
-            .with_hint(
-                "Use Gemini 3 or later, or an agent with no skills and `compaction(None)`.",
-            ));
+            .with_hint("Use Gemini 3 or later, or an agent with no skills."));
         }
         let calling = match profile.enforced(request, effort) {
             _ if !has_functions => Value::Null,
