@@ -44,6 +44,7 @@ impl Turn {
         let mut definitions = Vec::new();
         for name in &names {
             let skill = self.skill_called(name)?;
+            self.check_may_use(&skill)?;
             definitions.extend((!skill.is_listed()).then(|| skill.spec()));
         }
         if names.is_empty() {

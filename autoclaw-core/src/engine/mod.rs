@@ -3,6 +3,7 @@
 //! [`hook`](crate::hook) shows the part that middleware may use, and [`agent`](crate::agent) has the
 //! loop that drives it.
 
+mod access;
 #[cfg(feature = "mcp")]
 mod alone;
 mod call;

@@ -6,10 +6,9 @@ use futures_util::future::join_all;
 
 use super::{AgentConfig, Turn};
 use crate::{
-    error::Result,
     message::{Prompt, ToolKind, ToolSpec},
     session::Event,
-    skill::{DynSkill, RESERVED_NAMES, Skills, not_found},
+    skill::{DynSkill, RESERVED_NAMES, Skills},
     state::Secrets,
 };
 
@@ -70,25 +69,6 @@ impl Turn {
     /// Whether the agent has a source whose skills [may change](crate::skill::SkillSource::may_change).
     pub fn skills_may_change(&self) -> bool {
         self.running.agent.sources.iter().any(|source| source.may_change())
-    }
-
-    /// Whether every middleware [permits](crate::hook::Middleware::permits) `skill` in this turn.
-    pub fn may_use(&self, skill: &DynSkill) -> bool {
-        self.middleware().iter().all(|middleware| middleware.permits(self, skill))
-    }
-
-    /// The skill that a call names. The error tells of no skill that the turn may not use.
-    pub(crate) fn skill_called(&self, name: &str) -> Result<DynSkill> {
-        let skills = self.skills();
-        if skills.contains(name) {
-            return skills.get(name).cloned();
-        }
-        let view = self.view();
-        let is_known = |skill: &&DynSkill| skill.is_listed() || view.has_skill(skill.name());
-        let usable = skills.iter().filter(is_known).filter(|skill| self.may_use(skill));
-        let known: Vec<_> = usable.map(DynSkill::name).collect();
-        let at_hand: Vec<_> = known.iter().copied().filter(|it| view.has_skill(it)).collect();
-        Err(not_found(name, &known, &at_hand))
     }
 
     /// Asks the sources for their skills, and returns the event to log if the prompt has changed.

@@ -131,6 +131,11 @@ impl Turn {
             self.doubt(open).map_or(Ok(()), Err)?;
             whole.as_ref().map_err(Error::clone)?;
             let skill = self.skill_called(&call.name)?;
+            // The faults in its arguments would tell of a skill that was kept from the model.
+            let is_a_models_call = self.view().route().is_some();
+            if is_a_models_call && !self.view().has_skill(&call.name) {
+                self.check_may_use(&skill)?;
+            }
             let checked = skill.read(&call.arguments, *cut_off)?;
             mended = (!checked.repairs.is_empty()).then(|| checked.value.clone());
             repairs.extend(checked.repairs);

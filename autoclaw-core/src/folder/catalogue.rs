@@ -12,7 +12,7 @@ use crate::{
     error::{Code, Error, Result},
     local::is_secret,
     message::text,
-    skill::{Context, Definition, DynSkill, Entry},
+    skill::{Context, Definition, DynSkill},
     yaml,
 };
 
@@ -24,12 +24,21 @@ pub(super) fn skill(all: &[Instructions]) -> Result<Option<DynSkill>> {
     if offered.is_empty() {
         return Ok(None);
     }
-    let entry =
-        |it: &Instructions| Entry { name: it.name.clone(), description: it.description.clone() };
+    let no_arguments =
+        DynSkill::new(Definition::new("", "").read_only(), json!({}), |_, _| async { Ok(()) })?;
+    let entry = |skill: &Instructions| {
+        let text = Arc::new(skill.text());
+        no_arguments.with_handler(move |_, _| std::future::ready(Ok(text.clone()))).with_definition(
+            |it| {
+                it.name.clone_from(&skill.name);
+                it.description.clone_from(&skill.description);
+            },
+        )
+    };
     let entries: Vec<_> = offered.iter().map(entry).collect();
     let description = format!(
         "Load a skill's instructions before doing a task that it covers. The skills are:{}",
-        entries.iter().map(Entry::line).collect::<String>()
+        entries.iter().map(DynSkill::as_list_item).collect::<String>()
     );
     let schema = json!({
         "type": "object",

@@ -39,7 +39,8 @@ pub trait Middleware: Send + Sync + 'static {
     /// Whether this turn's caller may use `skill`. One that any middleware refuses is never found by a
     /// search or loaded, and a call to it is denied.
     ///
-    /// It is asked about every skill before each request, so it has to be quick.
+    /// It is asked about `load_skill`, and also about each `SKILL.md` under its own name. It is asked about
+    /// every skill before each request, so it has to be quick.
     fn permits(&self, _turn: &Turn, _skill: &DynSkill) -> bool {
         true
     }

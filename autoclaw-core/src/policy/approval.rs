@@ -91,9 +91,12 @@ impl Middleware for Approvals {
     ) -> Result<Output> {
         call.restrict(self.permissions.min(turn.view().permissions()));
         let is_marked = call.skill().definition().needs_approval(call.permissions())?;
-        if !turn.may_use(call.skill()) {
-            let message = format!("`{}` may not be used here", call.name());
-            return Err(Error::new(Code::PermissionDenied, message));
+        turn.check_may_use(call.skill())?;
+        if !call.skill().entries().is_empty() {
+            turn.check_may_load(
+                call.skill(),
+                call.arguments()["name"].as_str().unwrap_or_default(),
+            )?;
         }
         if !call.is_verbatim() {
             placeholders::refuse(turn, &call)?;

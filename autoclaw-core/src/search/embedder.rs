@@ -16,7 +16,7 @@ use crate::{error::Result, provider::Model};
 #[async_trait]
 pub trait Embedder: Send + Sync + 'static {
     /// One vector for each of `texts`, in their order. A ranker asks for up to 32 texts of up to 500
-    /// characters at a time, and waits ten seconds.
+    /// characters at a time.
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>>;
 
     /// The model that it sends the texts to, if it does nothing else. An agent holds that model to its

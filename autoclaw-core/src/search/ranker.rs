@@ -1,4 +1,4 @@
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Embedder, Subject, vectors::Vectors};
 use crate::{
@@ -8,14 +8,19 @@ use crate::{
 
 /// What words count for beside meaning, when both are standard scores.
 const WORDS_WEIGHT: f32 = 0.4;
+const USUAL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Puts documents in order for a query. The default goes by their words alone.
 ///
 /// Clones share the vectors that have been made.
 #[derive(Clone, Default)]
 pub struct Ranker {
-    vectors: Option<Arc<Vectors>>,
+    vectors: Option<Vectors>,
+    patience: Option<Duration>,
+    on_failure: Option<Listener>,
 }
+
+type Listener = Arc<dyn Fn(&Error) + Send + Sync>;
 
 /// What a search found.
 #[derive(Clone, Debug)]
@@ -30,15 +35,28 @@ pub struct Ranking<T> {
 impl Ranker {
     /// A ranker that weighs meaning too. It keeps its vectors in memory.
     pub fn new(embedder: impl Embedder) -> Self {
-        Self { vectors: Some(Arc::new(Vectors::new(Arc::new(embedder), None))) }
+        Self { vectors: Some(Vectors::new(Arc::new(embedder), None)), ..Self::default() }
     }
 
     /// Keeps the vectors of skills in `file` too, for later processes. Those of messages are never
     /// written. If the embedder turns out to be another than the file's, the file is made afresh.
     #[must_use]
     pub fn cache_file(self, file: impl Into<PathBuf>) -> Self {
-        let with_file = |old: Arc<Vectors>| Vectors::new(old.embedder.clone(), Some(file.into()));
-        Self { vectors: self.vectors.map(with_file).map(Arc::new) }
+        let with_file = |old: Vectors| Vectors::new(old.embedder, Some(file.into()));
+        Self { vectors: self.vectors.map(with_file), ..self }
+    }
+
+    /// Sets how long a search waits for the vectors of its documents. After that words alone rank, and the
+    /// vectors go on being made. The default is ten seconds.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    /// Tells `listener` why, whenever words alone rank although there is an embedder.
+    #[must_use]
+    pub fn on_failure(self, listener: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        Self { on_failure: Some(Arc::new(listener)), ..self }
     }
 
     /// The model behind its embedder.
@@ -53,7 +71,7 @@ impl Ranker {
         };
         let confined = model.clone().confined_like(agents_model);
         confined.check_embeddings().map_err(|error| error.context("the embedder"))?;
-        Ok(Self { vectors: Some(Arc::new(vectors.through(Arc::new(confined)))) })
+        Ok(Self { vectors: Some(vectors.through(Arc::new(confined))), ..self.clone() })
     }
 
     /// The places of the best `limit` of `candidates`, each of which has its score by words and the text
@@ -73,7 +91,8 @@ impl Ranker {
             && !query.trim().is_empty()
         {
             let subjects: Vec<_> = candidates.iter().map(|(_, subject)| *subject).collect();
-            match vectors.likeness(query, &subjects).await {
+            match vectors.likeness(query, &subjects, self.patience.unwrap_or(USUAL_PATIENCE)).await
+            {
                 Ok(by_meaning) => {
                     let both = standard(&by_words).zip(standard(&by_meaning));
                     let scores = both.map(|(words, meaning)| WORDS_WEIGHT * words + meaning);
@@ -84,6 +103,9 @@ impl Ranker {
                 }
                 Err(error) => {
                     tracing::warn!(code = %error.code(), "the embedder failed, so words alone rank");
+                    if let Some(listener) = &self.on_failure {
+                        listener(&error);
+                    }
                     embedder_error = Some(error);
                 }
             }

@@ -23,7 +23,8 @@ use crate::{
 /// A character is at most one token to a small embedder, which refuses more than 512.
 const MAX_CHARS: usize = 500;
 const BATCH: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For a query. A batch has as long for every eight texts.
+const TIMEOUT: Duration = Duration::from_secs(10);
 const REST: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 20_000;
 /// The vector of this text tells one model from another that is served under the same name.
@@ -59,6 +60,7 @@ impl Subject {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Vectors {
     pub(super) embedder: Arc<dyn Embedder>,
     cache: Arc<Cache>,
@@ -86,12 +88,19 @@ impl Vectors {
     }
 
     /// The cosine between `query` and each of `subjects`.
-    pub(super) async fn likeness(&self, query: &str, subjects: &[&Subject]) -> Result<Vec<f32>> {
+    ///
+    /// Vectors that are not made within `patience` go on being made, for the next query.
+    pub(super) async fn likeness(
+        &self,
+        query: &str,
+        subjects: &[&Subject],
+        patience: Duration,
+    ) -> Result<Vec<f32>> {
         self.cache.has_read_file.get_or_try_init(|| self.read_file()).await?;
         let query = self.embed(&[&Subject::private(query)]).await?.remove(0);
         let vectors = match self.look_up(subjects).into_iter().collect() {
             Some(all) => all,
-            None => self.fill(subjects).await?,
+            None => self.fill_within(patience, subjects).await?,
         };
         if vectors.iter().any(|vector| vector.len() != query.len()) {
             self.cache.known.lock().clear();
@@ -103,6 +112,22 @@ impl Vectors {
     fn look_up(&self, subjects: &[&Subject]) -> Vec<Option<Vector>> {
         let known = self.cache.known.lock();
         subjects.iter().map(|subject| Some(known.get(subject.key())?.0.clone())).collect()
+    }
+
+    async fn fill_within(&self, patience: Duration, subjects: &[&Subject]) -> Result<Vec<Vector>> {
+        let vectors = self.clone();
+        let subjects: Vec<Subject> = subjects.iter().copied().cloned().collect();
+        let filling = tokio::spawn(async move { vectors.fill(&Vec::from_iter(&subjects)).await });
+        match timeout(patience, filling).await {
+            Ok(filled) => filled.map_err(|_| Error::failed("the embedder panicked"))?,
+            Err(_) => {
+                // This process may end before they are all there.
+                self.write_file().await;
+                let message =
+                    format!("not every vector was made within {patience:?}; it goes on meanwhile");
+                Err(Error::new(Code::NetworkTimeout, message))
+            }
+        }
     }
 
     /// The vectors of `subjects`, some of which have yet to be made.
@@ -142,14 +167,15 @@ impl Vectors {
             return Err(error.clone());
         }
         let texts: Vec<_> = subjects.iter().map(|subject| subject.text.clone()).collect();
-        let result = match timeout(PATIENCE, self.embedder.embed(&texts)).await {
+        let limit = TIMEOUT * texts.len().div_ceil(8) as u32;
+        let result = match timeout(limit, self.embedder.embed(&texts)).await {
             Ok(Ok(vectors)) if vectors.len() == texts.len() => {
                 vectors.iter().map(|it| unit(it)).collect()
             }
             Ok(Ok(_)) => Err(bad_vectors("there is not one for each text")),
             Ok(Err(error)) => Err(error),
             Err(_) => {
-                let message = format!("the embedder did not answer within {PATIENCE:?}");
+                let message = format!("the embedder did not answer within {limit:?}");
                 Err(Error::new(Code::NetworkTimeout, message))
             }
         };

@@ -6,7 +6,7 @@ use super::words;
 const SATURATION: f32 = 1.2;
 const LENGTH_BIAS: f32 = 0.5;
 const MAX_QUERY_CHARS: usize = 2000;
-/// What a stop word, or a part of a word, counts for in a loose search.
+/// What a part of a word counts for, and in a loose search a stop word.
 const LOOSE_WEIGHT: f32 = 0.2;
 /// Each part of a word takes a pass over all the words.
 const MAX_PARTS: usize = 8;
@@ -69,36 +69,37 @@ impl WordIndex {
     ///
     /// Of a query of over 2,000 characters, the two ends count.
     pub fn scores(&self, query: &str) -> Vec<f32> {
-        let mut wanted = BTreeMap::new();
-        words::each_word(&words::both_ends(query, MAX_QUERY_CHARS), |word| {
-            if !words::is_stop_word(word) {
-                wanted.extend(self.terms.get(&*words::stem(word)).map(|term| (*term, 1.0)));
-            }
-        });
-        self.score(&wanted)
+        self.score(&self.wanted(query, false))
     }
 
     /// As [`scores`](Self::scores), for someone who half remembers a text. Every word counts a little,
     /// and a code, or a word that no document has, also stands for the longer ones that hold it.
     pub fn loose_scores(&self, query: &str) -> Vec<f32> {
+        self.score(&self.wanted(query, true))
+    }
+
+    fn wanted(&self, query: &str, is_loose: bool) -> BTreeMap<usize, f32> {
         let mut wanted = BTreeMap::new();
         let mut parts = Vec::new();
         words::each_word(&words::both_ends(query, MAX_QUERY_CHARS), |word| {
-            let weight = if words::is_stop_word(word) { LOOSE_WEIGHT } else { 1.0 };
             let term = self.terms.get(&*words::stem(word));
-            wanted.extend(term.map(|term| (*term, weight)));
+            if words::is_stop_word(word) {
+                wanted.extend(term.filter(|_| is_loose).map(|term| (*term, LOOSE_WEIGHT)));
+                return;
+            }
+            wanted.extend(term.map(|term| (*term, 1.0)));
             let is_a_code = word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit());
-            let is_unknown = term.is_none() && word.len() >= 3 && !words::is_stop_word(word);
-            if (is_a_code || is_unknown) && parts.len() < MAX_PARTS {
+            let is_unknown = term.is_none() && word.len() >= 3;
+            if words::is_half_a_pair(word) || is_loose && (is_a_code || is_unknown) {
                 parts.push(word.to_owned());
             }
         });
-        for part in parts {
-            for (_, term) in self.words.iter().filter(|(word, _)| word.contains(&part)) {
+        for part in parts.iter().take(MAX_PARTS) {
+            for (_, term) in self.words.iter().filter(|(word, _)| word.contains(part)) {
                 wanted.entry(*term).or_insert(LOOSE_WEIGHT);
             }
         }
-        self.score(&wanted)
+        wanted
     }
 
     /// `wanted` has the weight of each term of the query.

@@ -1,6 +1,9 @@
 //! Splits text into the terms by which it is found.
 
+use std::borrow::Cow;
+
 use frostem::{Algorithm, Stemmer};
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 
 use crate::message::text;
 
@@ -21,7 +24,7 @@ const STOP_WORDS: [&str; 114] = [
     "where", "which", "who", "whom", "why", "will", "with", "would", "you", "your",
 ];
 
-/// The terms of `text`: its words in lower case and stemmed as English.
+/// The terms of `text`: its words in lower case, without accents, and stemmed as English.
 ///
 /// An identifier gives its parts and the whole. A script without spaces gives pairs of characters.
 ///
@@ -58,7 +61,7 @@ pub(super) fn each_word(text: &str, mut take: impl FnMut(&str)) {
         word.extend(letters.iter().take(MAX_WORD_BYTES).flat_map(|letter| letter.to_lowercase()));
         take(text::head(&word, MAX_WORD_BYTES));
     };
-    for run in text.split(|c: char| !c.is_alphanumeric()) {
+    for run in plain(text).split(|c: char| !c.is_alphanumeric()) {
         letters.clear();
         letters.extend(run.chars());
         for script in letters.chunk_by(|a, b| has_no_spaces(*a) == has_no_spaces(*b)) {
@@ -69,6 +72,31 @@ pub(super) fn each_word(text: &str, mut take: impl FnMut(&str)) {
             }
         }
     }
+}
+
+/// `text` with one spelling for what has several: accents, wide letters, and names that end in a sign.
+fn plain(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::from(text);
+    if !text.is_ascii() {
+        let parts = DecomposingNormalizerBorrowed::new_nfkd().normalize_iter(text.chars());
+        let letters = parts.filter(|part| !matches!(part, '\u{300}'..='\u{36f}'));
+        let letters = letters.map(|letter| if letter == 'ς' { 'σ' } else { letter });
+        text = ComposingNormalizerBorrowed::new_nfc()
+            .normalize_iter(letters)
+            .collect::<String>()
+            .into();
+    }
+    if text.contains(['+', '#']) {
+        for (name, word) in [("C++", "cpp"), ("c++", "cpp"), ("C#", "csharp"), ("c#", "csharp")] {
+            text = text.replace(name, word).into();
+        }
+    }
+    text
+}
+
+/// Whether `word` is one character of a script whose texts are indexed in pairs.
+pub(super) fn is_half_a_pair(word: &str) -> bool {
+    word.chars().count() == 1 && word.starts_with(has_no_spaces)
 }
 
 /// `parseHTTPHeader` has the parts `parse`, `HTTP` and `Header`. The whole counts too, for `GitHub`.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tracing::{Instrument, instrument::WithSubscriber};
 
 use super::{
-    Checked, Context, Definition, Effect, Entry, Execute, Schema, Trust,
+    Checked, Context, Definition, Effect, Execute, Schema, Trust,
     isolate::{self, Deadline, Interrupted},
 };
 use crate::{
@@ -53,7 +53,7 @@ pub struct DynSkill {
     concern: Option<Concern>,
     /// Secrets that it holds itself, such as the token of its MCP server.
     secrets: Option<Arc<Secrets>>,
-    entries: Arc<[Entry]>,
+    pub(super) entries: Arc<[DynSkill]>,
     tokens: Arc<OnceLock<u64>>,
 }
 
@@ -159,17 +159,6 @@ impl DynSkill {
     #[must_use]
     pub fn deferred(self) -> Self {
         self.with_definition(|definition| definition.deferred = true)
-    }
-
-    /// The same skill, as the catalogue of `entries`.
-    #[cfg(feature = "local")]
-    pub(crate) fn listing(self, entries: Vec<Entry>) -> Self {
-        Self { entries: entries.into(), ..self }
-    }
-
-    /// The `SKILL.md` skills that it lists, if it is `load_skill`.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
     }
 
     /// About how many tokens it takes in a request.

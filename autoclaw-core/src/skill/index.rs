@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{DynSkill, Entry, Skills};
+use super::{Definition, DynSkill, Skills};
 use crate::{
     background::unblock,
     error::Result,
@@ -35,8 +35,7 @@ pub struct SkillIndex {
 #[derive(Debug)]
 struct Document {
     skill: DynSkill,
-    /// Which of that skill's entries it is, if it is one.
-    entry: Option<usize>,
+    catalogue: Option<DynSkill>,
     subject: Subject,
 }
 
@@ -44,21 +43,16 @@ struct Document {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Match<'a> {
-    /// The skill, or for a `SKILL.md` the catalogue that lists it.
+    /// The skill.
     pub skill: &'a DynSkill,
-    /// The `SKILL.md`, if it is one.
-    pub entry: Option<&'a Entry>,
+    /// For a `SKILL.md`, the `load_skill` that lists it.
+    pub catalogue: Option<&'a DynSkill>,
 }
 
 impl<'a> Match<'a> {
     /// The name of what was found.
     pub fn name(&self) -> &'a str {
-        self.entry.map_or(self.skill.name(), |entry| &entry.name)
-    }
-
-    /// Its description.
-    pub fn description(&self) -> &'a str {
-        self.entry.map_or(&self.skill.definition().description, |entry| &entry.description)
+        self.skill.name()
     }
 }
 
@@ -71,8 +65,8 @@ impl SkillIndex {
             if skill.entries().is_empty() {
                 index.add(skill, None);
             }
-            for entry in 0..skill.entries().len() {
-                index.add(skill, Some(entry));
+            for entry in skill.entries() {
+                index.add(entry, Some(skill));
             }
         }
         index
@@ -84,17 +78,19 @@ impl SkillIndex {
         unblock(move || Ok(Self::new(&skills))).await
     }
 
-    fn add(&mut self, skill: &DynSkill, entry: Option<usize>) {
-        let found = Match { skill, entry: entry.map(|at| &skill.entries()[at]) };
-        let name = found.name().trim_start_matches("mcp__");
-        let mut texts = vec![(name, NAME_WEIGHT), (found.description(), 1.0)];
-        if entry.is_none() {
-            texts.extend(skill.definition().examples.iter().map(|it| (&**it, DETAIL_WEIGHT)));
-            gather(skill.schema().advertised(), &mut texts);
-        }
+    fn add(&mut self, skill: &DynSkill, catalogue: Option<&DynSkill>) {
+        let name = skill.name().trim_start_matches("mcp__");
+        let Definition { description, examples, .. } = skill.definition();
+        let mut texts = vec![(name, NAME_WEIGHT), (description, 1.0)];
+        texts.extend(examples.iter().map(|example| (&**example, DETAIL_WEIGHT)));
+        gather(skill.schema().advertised(), &mut texts);
         self.words.add(texts);
-        let subject = Subject::new(&format!("{}: {}", spaced(name), found.description()));
-        self.documents.push(Document { skill: skill.clone(), entry, subject });
+        let subject = Subject::new(&format!("{}: {description}", spaced(name)));
+        self.documents.push(Document {
+            skill: skill.clone(),
+            catalogue: catalogue.cloned(),
+            subject,
+        });
     }
 
     /// Whether it was made from these very skills.
@@ -120,11 +116,11 @@ impl SkillIndex {
         ranker: &Ranker,
         query: &str,
         limit: usize,
-        allowed: impl Fn(&DynSkill) -> bool,
+        allowed: impl Fn(Match<'_>) -> bool,
     ) -> Ranking<Match<'_>> {
         let scored = self.documents.iter().zip(self.words.scores(query));
         let (documents, candidates): (Vec<_>, Vec<_>) = scored
-            .filter(|(document, _)| allowed(&document.skill))
+            .filter(|(document, _)| allowed(document.as_match()))
             .map(|(document, score)| (document, (score, &document.subject)))
             .unzip();
         let Ranking { best, embedder_error } = ranker.rank(query, &candidates, limit).await;
@@ -137,7 +133,7 @@ impl SkillIndex {
 
 impl Document {
     fn as_match(&self) -> Match<'_> {
-        Match { skill: &self.skill, entry: self.entry.map(|at| &self.skill.entries()[at]) }
+        Match { skill: &self.skill, catalogue: self.catalogue.as_ref() }
     }
 }
 

@@ -2,10 +2,10 @@
 //!
 #![cfg_attr(doc, doc = include_str!("../../docs/skills.md"))]
 
+mod catalogue;
 mod context;
 mod definition;
 mod dynamic;
-mod entry;
 mod index;
 mod isolate;
 mod registry;
@@ -22,7 +22,6 @@ pub(crate) use context::{CallScope, Unanswered, read_context, unanswered};
 pub use definition::{Definition, Effect};
 pub(crate) use dynamic::outcome_unknown;
 pub use dynamic::{DynSkill, Handler};
-pub use entry::Entry;
 pub use index::{Match, SkillIndex};
 pub(crate) use isolate::panic_message;
 pub use registry::Skills;

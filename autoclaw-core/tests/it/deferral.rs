@@ -100,9 +100,39 @@ async fn a_chosen_skill_is_loaded_in_any_turn() {
     let model = model.say("Done.");
     let session = agent(harbour(&Runs::default())).model(&model).build().unwrap().session();
     session.send("Hello.").await.unwrap();
-    session.send("Go on.").tool_choice(ToolChoice::skill("fuel_5")).await.unwrap();
+    session.send("And the ferry?").tool_choice(ToolChoice::skill("fuel_5")).await.unwrap();
     assert_eq!(model.requests()[1].tool_choice, ToolChoice::skill("call_skill"));
     assert_eq!(codes(&session).await, ["ok"]);
+    assert!(at_hand(&session).await.contains(&"ferry_6".into()));
+}
+
+#[tokio::test]
+async fn a_forbidden_skill_cannot_be_chosen_loaded_or_probed() {
+    let load = hook::before_step(|turn| async move {
+        assert_eq!(turn.load_skills(["fuel_5"]).await.unwrap_err().code(), Code::PermissionDenied);
+        Ok(StepDecision::Proceed)
+    });
+    let model = Scripted::new().call("fuel_5", "{}").say("Done.");
+    let agent = agent(harbour(&Runs::default())).model(&model).middleware(load);
+    let session =
+        agent.middleware(hook::permits(|_, it| it.name() != "fuel_5")).build().unwrap().session();
+    let error = session.send("Go.").tool_choice(ToolChoice::skill("fuel_5")).await.unwrap_err();
+    assert!(error.code() == Code::PermissionDenied && model.requests().is_empty());
+    session.send("Go.").await.unwrap();
+    assert_eq!(codes(&session).await, ["ERROR_PERMISSION_DENIED"]);
+}
+
+#[tokio::test]
+async fn a_search_says_that_a_skill_is_too_large_for_the_window() {
+    let huge = skill(Definition::new("glyphs", prose(0, 5000)), |_, _| async { Ok(()) });
+    let model = Scripted::new().call("search_skills", json!({"query": "glyphs"})).say("Done.");
+    let agent = agent(huge).deferral(Deferral::always()).model(model.model().context_window(4000));
+    let session = agent.build().unwrap().session();
+    session.send("Glyphs.").await.unwrap();
+    assert_eq!(
+        results(&session).await[0].text(),
+        r#"{"loaded":[],"too_large_to_load":["glyphs"]}"#
+    );
 }
 
 #[tokio::test]
@@ -223,7 +253,7 @@ async fn hundreds_of_instructions_are_suggested_rather_than_listed() {
     let model =
         Scripted::new().call("load_skill", json!({"name": "ferry-16"})).say("One.").say("Two.");
     let model = model.call("search_skills", json!({"query": "cargo 99"})).say("Three.");
-    let session = agent(skills).model(&model).build().unwrap().session();
+    let session = agent(skills.clone()).model(&model).build().unwrap().session();
     session.send("Book ferry 16.").await.unwrap();
     assert!(session.view().await.unwrap().tokens() < 800);
     session.send("Book ferry 16.").await.unwrap();
@@ -234,4 +264,26 @@ async fn hundreds_of_instructions_are_suggested_rather_than_listed() {
     let text = text_of(&last);
     assert_eq!(text.matches("- ferry-16: ").count(), 1);
     assert!(text.contains("The steps of ferry-16.") && text.contains("- cargo-99: "), "{text}");
+
+    let load = |name| ("load_skill", json!({"name": name}));
+    let model = Scripted::new()
+        .calls([load("ferry-16"), load("fery-16"), ("ferry-26", json!({}))])
+        .say("One.");
+    let agent = agent(skills.with(harbour(&Runs::default()))).model(&model);
+    let agent = agent.deferral(Deferral::default().keep("fuel-5"));
+    let session =
+        agent.middleware(hook::permits(|_, it| it.name() != "ferry-16")).build().unwrap().session();
+    session.send("Book ferry 16.").await.unwrap();
+    let first = &model.requests()[0];
+    assert!(
+        first.prompt.tools[0].description.contains("- fuel-5: ")
+            && listed(first).contains(&"ferry_16")
+    );
+    assert!(text_of(first).contains("- ferry-") && !text_of(first).contains("ferry-16"));
+    let results = results(&session).await;
+    assert!(
+        results[0].text().contains("ERROR_PERMISSION_DENIED")
+            && !results[1].text().contains("ferry-16")
+    );
+    assert!(results[2].text().contains("Give that name to `load_skill`"));
 }

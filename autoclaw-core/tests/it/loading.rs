@@ -159,6 +159,11 @@ async fn a_gateway_that_refuses_the_vendors_form_gets_the_plain_one() {
     assert_eq!(server.received().len(), 3);
     assert_stable_prefix(&server.received()[1..]);
     assert!(bodies(&server)[2].contains("Look up the ferry."));
+
+    // Another process has to learn it again, and still extends what was sent.
+    let afresh = session.agent().to_builder().model(server.model("anthropic/claude-sonnet-5"));
+    afresh.build().unwrap().open(session.id()).send("The crane?").await.unwrap();
+    assert_stable_prefix(&[server.received()[2].clone(), server.received()[4].clone()]);
 }
 
 #[derive(Clone, Default)]

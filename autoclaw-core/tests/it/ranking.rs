@@ -54,6 +54,8 @@ async fn words_are_stemmed_split_and_paired() {
         ("when are the TIDES", &["getTideTable"][..]),
         ("paying bills", &["pay"]),
         ("北京明天天气", &["forecast"]),
+        ("ｐａ\u{301}ｙ", &["pay"]),
+        ("市", &["forecast"]),
         ("what is it for?", &[]),
         ("", &[]),
     ] {
@@ -62,6 +64,10 @@ async fn words_are_stemmed_split_and_paired() {
     assert_eq!(
         terms("parseHTTPHeader URLs x_2"),
         ["pars", "http", "header", "parsehttphead", "url", "x", "2"]
+    );
+    assert_eq!(
+        terms("İstanbul ΚΑΙΡΟΣ Hôtel C# が"),
+        terms("istanbul καιρός ho\u{302}tel csharp か\u{3099}")
     );
     let pasted = format!("{} Now pay it.", prose(0, 100_000));
     assert_eq!(best(&Ranker::default(), &pasted).await.0, ["pay"]);
@@ -136,6 +142,29 @@ async fn an_embedder_that_hangs_holds_up_one_turn_and_is_tried_again_later() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_slow_embedder_is_not_waited_for_and_finishes_meanwhile() {
+    struct Slow;
+
+    #[async_trait]
+    impl Embedder for Slow {
+        async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+            tokio::time::sleep(Duration::from_secs(texts.len() as u64 / 2)).await;
+            Ok(vec![vec![1.0]; texts.len()])
+        }
+    }
+    let failures = Runs::default();
+    let counter = failures.clone();
+    let ranker = Ranker::new(Slow).on_failure(move |_| _ = counter.add());
+    let index = SkillIndex::new(&harbour(&Runs::default()));
+    for is_ready in [false, true] {
+        let ranking = index.rank(&ranker, "tide", 1, |_| true).await;
+        assert_eq!((ranking.best.len(), ranking.embedder_error.is_none()), (1, is_ready));
+        tokio::time::sleep(Duration::from_secs(11)).await;
+    }
+    assert_eq!(failures.count(), 1);
+}
+
 #[test]
 fn an_embedder_is_held_to_the_agents_rules_when_it_is_built() {
     let local = Agent::builder(Model::new("ollama/m").base_url("http://127.0.0.1:1").local_only());
@@ -169,7 +198,7 @@ async fn the_right_tool_of_public_questions_is_among_the_best_five() {
 #[tokio::test]
 async fn a_real_embedder_finds_more() {
     let Some(url) = service("AUTOCLAW_TEST_MINILM") else { return };
-    let ranker = Ranker::new(Model::new("llamacpp/minilm").base_url(url));
+    let ranker = Ranker::new(Model::new("llamacpp/minilm").base_url(url)).patience(Duration::MAX);
     assert_eq!(best(&ranker, "settle what I owe").await, (vec!["pay".into()], None));
     assert_eq!(best(&ranker, &"€;".repeat(5000)).await.1, None);
     if let Some(share) = share_found("metatool", &ranker, 4).await {

@@ -4,7 +4,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use autoclaw_benches::{
@@ -21,7 +21,10 @@ async fn main() -> Result<()> {
     let folder = PathBuf::from(folder);
     let mut rankers = vec![("words", Ranker::default())];
     if let Some(url) = arguments.next() {
-        rankers.push(("hybrid", Ranker::new(Model::new("llamacpp/minilm").base_url(url))));
+        rankers.push((
+            "hybrid",
+            Ranker::new(Model::new("llamacpp/minilm").base_url(url)).patience(Duration::MAX),
+        ));
     }
     for (name, ranker) in &rankers {
         for set in ["bfcl", "metatool"] {

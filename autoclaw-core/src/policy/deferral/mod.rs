@@ -76,13 +76,15 @@ impl Deferral {
         self
     }
 
-    /// Sets how many skills are loaded for a message or a search. The default is 5. With 0, a message
+    /// Sets how many skills are loaded for a message or a search, and how many `SKILL.md` are suggested.
+    /// The default is 5. With 0, a message
     /// loads none and a search five.
     pub fn matches(self, matches: usize) -> Self {
         Self { matches, ..self }
     }
 
-    fn keeps(&self, name: &str) -> bool {
+    /// Whether it keeps the skill `name`.
+    pub fn keeps(&self, name: &str) -> bool {
         let is_it = |kept: &String| {
             kept.strip_suffix('*').map_or(kept == name, |start| name.starts_with(start))
         };

@@ -40,7 +40,7 @@ pub(super) fn decide(
         let catalogues = skills.iter().filter(|skill| !skill.entries().is_empty());
         let unkept =
             catalogues.filter(|skill| !settings.keeps(skill.name()) && turn.may_use(skill));
-        offering.tools.extend(unkept.map(without_its_list));
+        offering.tools.extend(unkept.map(|catalogue| with_a_short_list(catalogue, settings, turn)));
     }
 
     let findable: Vec<_> =
@@ -53,7 +53,12 @@ pub(super) fn decide(
     if !findable.is_empty() {
         let mut search = skills.get(SEARCH_SKILLS)?.spec();
         search.kind = ToolKind::Function;
-        search.description += &topics::describe(&findable);
+        let named = findable.iter().flat_map(|skill| match skill.entries() {
+            [] => std::slice::from_ref(*skill),
+            entries => entries,
+        });
+        search.description +=
+            &topics::describe(&named.filter(|it| turn.may_use(it)).collect::<Vec<_>>());
         offering.tools.push(search);
     }
     Ok(offering)
@@ -66,8 +71,13 @@ pub(super) fn is_findable(turn: &Turn, offering: &Offering, skill: &DynSkill) ->
     (rules.deferred || is_left_out) && !rules.is_stock() && turn.may_use(skill)
 }
 
-fn without_its_list(catalogue: &DynSkill) -> ToolSpec {
-    let description = "Load a skill's instructions before doing a task that it covers.";
+/// `catalogue`, listing only the entries that are kept.
+fn with_a_short_list(catalogue: &DynSkill, settings: &Deferral, turn: &Turn) -> ToolSpec {
+    let mut description =
+        String::from("Load a skill's instructions before doing a task that it covers.");
+    let kept =
+        catalogue.entries().iter().filter(|it| settings.keeps(it.name()) && turn.may_use(it));
+    description.extend(kept.map(DynSkill::as_list_item));
     stock(ToolSpec::new(catalogue.name(), description, catalogue.schema().advertised().clone()))
 }
 

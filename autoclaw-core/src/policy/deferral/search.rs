@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     hook::Turn,
     session::View,
-    skill::{Context, Entry, Execute, Skill},
+    skill::{Context, DynSkill, Execute, Match, Skill},
 };
 
 /// The most that the skills of one search may take, unless the best alone takes more.
@@ -36,19 +36,25 @@ impl Execute for SearchSkills {
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) tools: Vec<String>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<DynSkill>,
+    /// Those for which the window has no room at all.
+    too_large: Vec<String>,
 }
 
 /// The result names the skills. They are loaded from it, so a crash in between loses nothing.
 pub(super) async fn serve(arguments: Value, turn: Turn, settings: Deferral) -> Result<Value> {
     let SearchSkills { query } = serde_json::from_value(arguments)?;
     let limit = if settings.matches == 0 { USUAL_MATCHES } else { settings.matches };
-    let Found { tools, entries } = find(&settings, &turn, &query, limit).await?;
+    let Found { tools, entries, too_large } = find(&settings, &turn, &query, limit).await?;
     let mut result = json!({"loaded": tools});
     if !entries.is_empty() {
-        let lines: Vec<_> = entries.iter().map(|entry| entry.line().trim().to_owned()).collect();
+        let lines: Vec<_> =
+            entries.iter().map(|entry| entry.as_list_item().trim().to_owned()).collect();
         result["for_load_skill"] = lines.into();
-    } else if tools.is_empty() {
+    }
+    if !too_large.is_empty() {
+        result["too_large_to_load"] = too_large.into();
+    } else if tools.is_empty() && entries.is_empty() {
         result["note"] = "Nothing matches. Try other words, in the language of the tools.".into();
     }
     Ok(result)
@@ -63,27 +69,49 @@ pub(super) async fn find(
 ) -> Result<Found> {
     let index = settings.indexes.of(&turn.skills()).await?;
     let offering = turn.view().offering().clone();
-    let ranking =
-        index.rank(turn.ranker(), query, limit, |it| is_findable(turn, &offering, it)).await;
+    let may_load = |it: Match<'_>| {
+        is_findable(turn, &offering, it.catalogue.unwrap_or(it.skill))
+            && (it.catalogue.is_none() || turn.may_use(it.skill))
+    };
+    // Tools and instructions each have their own places, so that neither crowds the other out.
+    let ranking = index.rank(turn.ranker(), query, limit.saturating_mul(4), may_load).await;
+    let (entries, tools): (Vec<_>, Vec<_>) =
+        ranking.best.into_iter().partition(|it| it.catalogue.is_some());
 
     let view = turn.view();
     let free = free_tokens(&view);
     let mut found = Found::default();
-    let mut used = 0;
-    for best in ranking.best {
-        let tokens =
-            best.entry.map_or_else(|| best.skill.tokens(), |it| view.meter().text(&it.line()));
-        let most = if used == 0 { free } else { MAX_TOKENS.min(free / 4) };
-        if used + tokens > most {
-            continue;
-        }
-        used += tokens;
-        match best.entry {
-            Some(entry) => found.entries.push(entry.clone()),
-            None => found.tools.push(best.skill.name().into()),
+    let mut room = Room { free, used: 0 };
+    for Match { skill, .. } in tools.into_iter().take(limit) {
+        if skill.tokens() > free {
+            tracing::warn!(skill = skill.name(), "the window has no room to load this skill");
+            found.too_large.push(skill.name().into());
+        } else if room.take(skill.tokens()) {
+            found.tools.push(skill.name().into());
         }
     }
+    let mut room = Room { free: free - room.used, used: 0 };
+    let entries = entries.into_iter().take(limit).map(|it| it.skill);
+    found.entries =
+        entries.filter(|it| room.take(view.meter().text(&it.as_list_item()))).cloned().collect();
     Ok(found)
+}
+
+/// The tokens for what one search has found. The first may have all that is free.
+struct Room {
+    free: u64,
+    used: u64,
+}
+
+impl Room {
+    fn take(&mut self, tokens: u64) -> bool {
+        let most = if self.used == 0 { self.free } else { MAX_TOKENS.min(self.free / 4) };
+        let fits = self.used + tokens <= most;
+        if fits {
+            self.used += tokens;
+        }
+        fits
+    }
 }
 
 /// What no compaction could use otherwise: the window less the prompt, the unread messages and a reply.

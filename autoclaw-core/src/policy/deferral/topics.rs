@@ -14,7 +14,7 @@ const VERBS: [&str; 18] = [
 /// A sentence on the largest groups among `skills`.
 pub(super) fn describe(skills: &[&DynSkill]) -> String {
     let mut groups = BTreeMap::<String, usize>::new();
-    for name in skills.iter().flat_map(|skill| names_of(skill)) {
+    for name in skills.iter().map(|skill| skill.name()) {
         if let Some(topic) = topic(name) {
             *groups.entry(text::head(topic, 24).to_lowercase()).or_default() += 1;
         }
@@ -25,13 +25,6 @@ pub(super) fn describe(skills: &[&DynSkill]) -> String {
     let mut topics: Vec<_> = groups.into_iter().take(MAX_TOPICS).map(|(topic, _)| topic).collect();
     topics.sort();
     if topics.is_empty() { String::new() } else { format!(" Topics: {}{more}.", topics.join(", ")) }
-}
-
-fn names_of(skill: &DynSkill) -> Vec<&str> {
-    match skill.entries() {
-        [] => vec![skill.name()],
-        entries => entries.iter().map(|entry| &*entry.name).collect(),
-    }
 }
 
 /// The server of an MCP tool, and otherwise the first word of the name that is no common verb.

@@ -66,6 +66,11 @@ impl HttpProvider {
         for _ in 0..MAX_LESSONS {
             let Err(error) = &result else { break };
             let Some(profile) = lessons::learn(error, &binding.profile) else { break };
+            // Loaded tools are fitted before a request gets here, so it has to be made afresh.
+            if profile.loading != binding.profile.loading {
+                connection.known.adopt(Arc::new(profile));
+                break;
+            }
             binding = connection.bind(Arc::new(profile))?;
             let changed = binding.wire.encode(request)?;
             if changed != body {

@@ -216,18 +216,35 @@ impl Model {
         }
         let has_actions =
             !request.prompt.tools.is_empty() && self.route().await?.tool_mode == ToolMode::Action;
+        let loading = self.profile()?.loading;
+        match self.send(&**provider, &request, has_actions, sink).await {
+            // The server has refused its vendor's form for loaded tools.
+            Err(_) if self.profile()?.loading != loading => {
+                self.send(&**provider, &request, has_actions, sink).boxed().await
+            }
+            result => result,
+        }
+    }
+
+    async fn send(
+        &self,
+        provider: &dyn Provider,
+        request: &Request,
+        has_actions: bool,
+        sink: &mut Sink<'_>,
+    ) -> Result<Response> {
         let profile = self.profile()?;
         let reading = Reading {
-            provider: &**provider,
-            expected: Expected::of(&request, &profile),
+            provider,
+            expected: Expected::of(request, &profile),
             reads_markup: profile.read_markup,
             stops_loops: profile.stop_loops,
             begins_in_thought: &self.0.live.begins_in_thought,
         };
-        let fitted = loading::fitted(&request, &profile, has_actions);
+        let fitted = loading::fitted(request, &profile, has_actions);
         let mut response = match &fitted {
             _ if has_actions => {
-                let request = fitted.as_ref().unwrap_or(&request);
+                let request = fitted.as_ref().unwrap_or(request);
                 self.0.live.action.complete(&reading, request, sink).boxed().await?
             }
             Some(fitted) => {
@@ -240,7 +257,7 @@ impl Model {
                 };
                 reading.complete(fitted, &mut relay).boxed().await?
             }
-            None => reading.complete(&request, sink).await?,
+            None => reading.complete(request, sink).await?,
         };
         if request.prompt.tools.iter().any(|tool| tool.name == CALL_SKILL) {
             loading::unwrap_calls(&mut response);

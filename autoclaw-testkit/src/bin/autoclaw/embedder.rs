@@ -9,7 +9,10 @@ use autoclaw_core::{
 };
 use clap::Args;
 
-use crate::{console::Failure, flags::LocalFlags};
+use crate::{
+    console::{Console, Failure},
+    flags::LocalFlags,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Finding skills")]
@@ -26,11 +29,14 @@ pub(crate) struct EmbedderFlags {
 }
 
 impl EmbedderFlags {
-    pub(crate) fn ranker(&self, local: &LocalFlags) -> Result<Ranker, Failure> {
+    pub(crate) fn ranker(&self, local: &LocalFlags, console: Console) -> Result<Ranker, Failure> {
         let Some(id) = &self.embedder else { return Ok(Ranker::default()) };
         let model = self.embedder_url.iter().fold(Model::new(id), Model::base_url);
         let model = local.checked(self.embedder_key_env.iter().fold(model, Model::api_key_env))?;
-        Ok(vector_file(id).into_iter().fold(Ranker::new(model), Ranker::cache_file))
+        let ranker = Ranker::new(model).on_failure(move |error| {
+            console.progress(&format!("Words alone rank, without the embedder. {error}"));
+        });
+        Ok(vector_file(id).into_iter().fold(ranker, Ranker::cache_file))
     }
 }
 

@@ -101,7 +101,9 @@ impl Replay {
             // This command has no model to record with.
             Some(hint) => {
                 let hint = hint
-                    .replace("run it again with AUTOCLAW_RECORD=1", "autoclaw run --record FILE");
+                    .replace("run it again with AUTOCLAW_RECORD=1", "autoclaw run --record FILE")
+                    .replace("`.run(\"name\")`", "--run NAME")
+                    .replace("`.all_stubbed()`", "--all-stubbed");
                 error.with_hint(hint)
             }
             None => error,

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use autoclaw_core::{
     Skills,
@@ -30,8 +30,8 @@ pub(crate) struct Search {
     #[arg(long, value_name = "FILE")]
     mcp: Vec<PathBuf>,
     /// How many to show. An agent loads five.
-    #[arg(long, value_name = "N", default_value_t = 5)]
-    limit: usize,
+    #[arg(long, value_name = "N", default_value = "5")]
+    limit: NonZeroUsize,
     #[command(flatten)]
     embedder: EmbedderFlags,
     #[command(flatten)]
@@ -43,18 +43,22 @@ impl Search {
         if self.query.trim().is_empty() {
             return Err(usage("the query is empty"));
         }
-        let ranker = self.embedder.ranker(&self.local)?;
+        let ranker = self.embedder.ranker(&self.local, console)?.patience(Duration::MAX);
         let index = SkillIndex::new(&self.skills(console).await?);
-        let ranking = index.rank(&ranker, &self.query, self.limit, |_| true).await;
-        if let Some(error) = &ranking.embedder_error {
-            console.progress(&format!("Words alone rank, since the embedder failed. {error}"));
-        } else if ranking.best.is_empty() && self.limit > 0 {
+        let ranking = index.rank(&ranker, &self.query, self.limit.get(), |_| true).await;
+        if ranking.best.is_empty() {
             console.progress("No skill shares a word with the query.");
         }
         let names: Vec<_> = ranking.best.iter().map(Match::name).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(64);
         let line = |found: &Match<'_>| {
-            let about = found.description().split_whitespace().collect::<Vec<_>>().join(" ");
+            let about = found
+                .skill
+                .definition()
+                .description
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
             let name = found.name().replace(char::is_whitespace, " ");
             format!("{name:width$}  {}\n", text::excerpt(&about, 100))
         };

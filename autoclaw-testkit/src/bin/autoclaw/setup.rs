@@ -73,6 +73,10 @@ impl Setup {
         console: Console,
     ) -> Result<(AgentBuilder, Supplies), Failure> {
         let (skills, supplies) = self.skills(console).await?;
+        self.check_kept(
+            &skills.clone().with(Skills::clone(&*supplies.mcp.skills().await)),
+            console,
+        );
         let mut questions = Skills::new().skill::<AskUserQuestion>();
         if !self.ask_later && !is_attended(console) {
             questions = questions.map(DynSkill::deferred);
@@ -81,7 +85,7 @@ impl Setup {
         let agent = Agent::builder(model)
             .skills(tools::with_built_in(skills, &questions))
             .deferral(self.keep_skill.iter().fold(deferral, Deferral::keep))
-            .ranker(self.embedder.ranker(&self.model.local)?)
+            .ranker(self.embedder.ranker(&self.model.local, console)?)
             .source(supplies.mcp.clone())
             .retry(self.model.retry())
             .permissions(self.permissions.unwrap_or_default())
@@ -92,6 +96,17 @@ impl Setup {
             (false, false) => agent,
         };
         Ok((agent, supplies))
+    }
+
+    /// It is no error, since a server may offer the skill later.
+    fn check_kept(&self, skills: &Skills, console: Console) {
+        for name in &self.keep_skill {
+            let rule = Deferral::default().keep(name);
+            let mut all = skills.iter().chain(skills.iter().flat_map(DynSkill::entries));
+            if !all.any(|skill| rule.keeps(skill.name())) {
+                console.progress(&format!("--keep-skill {name} matches no skill."));
+            }
+        }
     }
 
     /// The session that the flags name. One that was read-only stays so until they say otherwise.
