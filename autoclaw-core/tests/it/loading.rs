@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use autoclaw_core::{
-    Value, async_trait, json,
-    message::ToolMode,
+    Value, async_trait,
+    hook::{self, StepDecision},
+    json,
+    message::{Note, ToolMode},
     policy::Deferral,
     prelude::*,
     provider::{Thinking, Vendor},
@@ -191,7 +193,16 @@ async fn whatever_changes_in_a_source_is_appended() {
     for (id, mode) in MODELS {
         let (server, model) = serve(id, mode, &[]).await;
         let source = Changing::default();
-        let session = Agent::builder(model).source(source.clone()).build().unwrap().session();
+        // A note makes the user's message one that is no longer the last.
+        let remind = hook::before_step(|_| async {
+            Ok(StepDecision::Add(vec![Note::new("time", "Noon.")]))
+        });
+        let session = Agent::builder(model)
+            .source(source.clone())
+            .middleware(remind)
+            .build()
+            .unwrap()
+            .session();
         for (skills, news) in &stages {
             *source.0.lock() = Arc::new(skills.iter().cloned().collect());
             session.send("And the cargo?").await.unwrap();
@@ -250,11 +261,9 @@ async fn every_real_mcp_schema_loads_and_is_sent_on_every_protocol() {
     for (id, mode) in MODELS {
         let (server, model) = serve(id, mode, &[]).await;
         let wanted = names.clone();
-        let load_all = autoclaw_core::hook::before_step(move |turn| {
+        let load_all = hook::before_step(move |turn| {
             let names = wanted.clone();
-            async move {
-                turn.load_skills(names).await.map(|()| autoclaw_core::hook::StepDecision::Proceed)
-            }
+            async move { turn.load_skills(names).await.map(|()| StepDecision::Proceed) }
         });
         let agent = Agent::builder(model).skills(skills.clone()).middleware(load_all);
         agent.build().unwrap().session().send("Hello.").await.unwrap();

@@ -11,7 +11,8 @@ use autoclaw_benches::{
     data::{self, Question, Tool},
     median,
 };
-use autoclaw_core::{Error, Model, Result, search::Ranker, skill::SkillIndex};
+use autoclaw_core::{Agent, Error, Model, Result, Skills, search::Ranker, skill::SkillIndex};
+use autoclaw_testkit::Scripted;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -79,5 +80,23 @@ async fn speed(folder: &Path, rankers: &[(&str, Ranker)]) -> Result<()> {
         let slowest = times.iter().max().copied().unwrap_or_default();
         println!("a search, {name}: median {:.1?}, slowest {slowest:.1?}", median(times));
     }
+    turns(skills, &questions).await
+}
+
+/// Whole turns on a scripted model, each of which searches and loads.
+async fn turns(skills: Skills, questions: &[Question]) -> Result<()> {
+    let model = Scripted::new().otherwise(|_| Ok(Scripted::text_reply("Done.")));
+    let agent = Agent::builder(model).skills(skills).build()?;
+    let mut firsts = Vec::new();
+    let mut seconds = Vec::new();
+    for pair in questions.chunks(2).take(50) {
+        let session = agent.session();
+        for (question, times) in pair.iter().zip([&mut firsts, &mut seconds]) {
+            let start = Instant::now();
+            session.send(&question.query).await?;
+            times.push(start.elapsed());
+        }
+    }
+    println!("a session's first turn: {:.1?}; its second: {:.1?}", median(firsts), median(seconds));
     Ok(())
 }

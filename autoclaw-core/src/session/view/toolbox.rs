@@ -1,12 +1,16 @@
 //! Works out what a model has to be told about its tools, and where, so that the start of its requests
 //! stays as it is.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{CALL_SKILL, Entry, Prompt, ToolChanges, ToolKind, ToolSpec},
+    message::{CALL_SKILL, ContentSize, Entry, Prompt, ToolChanges, ToolKind, ToolSpec},
     session::Offering,
 };
 
@@ -40,6 +44,10 @@ impl Toolbox {
 
     pub(super) fn has_loaded(&self, name: &str) -> bool {
         self.loaded.iter().any(|loaded| loaded == name)
+    }
+
+    pub(super) fn is_wanted(&self, offered: &Prompt, name: &str) -> bool {
+        self.has_loaded(name) || offered.tools.iter().any(|tool| tool.name == name)
     }
 
     /// What a new session would start with.
@@ -111,6 +119,26 @@ impl Toolbox {
         }
         prompt
     }
+}
+
+/// The size of `prompt`. An agent's sessions all start with the same one, which can be very large.
+pub(super) fn measure(prompt: &Arc<Prompt>) -> ContentSize {
+    const WORTH_KEEPING: usize = 20;
+    const KEPT: usize = 16;
+    static KNOWN: Mutex<Vec<(Weak<Prompt>, ContentSize)>> = Mutex::new(Vec::new());
+    if prompt.tools.len() < WORTH_KEEPING {
+        return ContentSize::of_prompt(prompt);
+    }
+    let key = Arc::downgrade(prompt);
+    if let Some((_, size)) = KNOWN.lock().iter().find(|(known, _)| known.ptr_eq(&key)) {
+        return *size;
+    }
+    let size = ContentSize::of_prompt(prompt);
+    let mut known = KNOWN.lock();
+    known.retain(|(prompt, _)| prompt.strong_count() > 0);
+    known.truncate(KEPT - 1);
+    known.insert(0, (key, size));
+    size
 }
 
 pub(super) fn added_in(entries: &[Entry]) -> impl Iterator<Item = &ToolSpec> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     tally::{Count, Tally},
-    toolbox::{Toolbox, added_in},
+    toolbox::{Toolbox, added_in, measure},
 };
 use crate::{
     message::{
@@ -63,7 +63,7 @@ impl Window {
         self.history.push(entry);
         if self.has_untold_tools {
             self.tell_of_tools(&self.toolbox.offered());
-            self.remeasure(self.history.len() - 1);
+            self.remeasure(self.seen);
         }
     }
 
@@ -86,7 +86,7 @@ impl Window {
     fn update_tools(&mut self) {
         let offered = self.toolbox.offered();
         let can_append = self.seen > 0 && self.toolbox.can_append(&offered);
-        let mut intact = self.seen.max(self.history.len().saturating_sub(1));
+        let mut intact = self.seen;
         if !can_append && (offered != self.toolbox.fixed || self.history.is_empty()) {
             self.restate_tools(offered.clone());
             intact = 0;
@@ -98,7 +98,7 @@ impl Window {
     /// Makes `offered` the fixed start, and takes out of the history whatever that has outdated.
     fn restate_tools(&mut self, offered: Arc<Prompt>) {
         self.system_size = ContentSize::of_text(&offered.system);
-        self.prompt_size = ContentSize::of_prompt(&offered);
+        self.prompt_size = measure(&offered);
         self.toolbox.fixed = offered;
         for entry in self.history.edit() {
             if let Some(changes) = entry.tool_changes() {
@@ -109,6 +109,13 @@ impl Window {
 
     /// Has the last message tell of the tools that the model does not know, unless it has been answered.
     fn tell_of_tools(&mut self, offered: &Prompt) {
+        // An earlier message that is still unanswered may tell of skills that have been deferred since.
+        for entry in self.history.edit().iter_mut().skip(self.seen) {
+            if let Some(mut changes) = entry.tool_changes().cloned() {
+                changes.added.retain(|tool| self.toolbox.is_wanted(offered, &tool.name));
+                *entry = entry.with_tool_changes(changes);
+            }
+        }
         let is_open = self.history.len() > self.seen;
         match self.history.split_last() {
             Some((last, earlier))
