@@ -6,12 +6,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 
-use super::{Profile, Request, action, profile::Loading};
+use super::{Profile, Request, profile::Loading, tool_list};
 use crate::message::{
-    CALL_SKILL, Entry, Finish, InOrder, Message, Part, Prompt, Response, ToolCall, ToolChanges,
-    ToolChoice, ToolKind, ToolSpec, loose,
+    CALL_SKILL, Entry, Finish, Message, Part, Prompt, Response, ToolCall, ToolChanges, ToolChoice,
+    ToolKind, ToolSpec, loose,
 };
 
 /// How a model calls a tool that was added in the history.
@@ -139,31 +139,21 @@ fn fit_entry(entry: &Entry, loading: Loading, calling: Calling, listed: &[&str])
 }
 
 fn in_words(changes: &ToolChanges, calling: Calling) -> String {
-    let noun = if calling == Calling::AsAction { "actions" } else { "tools" };
-    let define = |tools: &[ToolSpec]| match calling {
-        Calling::AsAction => tools.iter().map(action::describe).collect::<Vec<_>>().join("\n"),
-        _ => format!("<tools>\n{}</tools>", tools.iter().map(definition).collect::<String>()),
-    };
     let mut lines = Vec::new();
     if !changes.added.is_empty() {
-        lines.push(format!("You now also have these {noun}:\n{}", define(&changes.added)));
+        lines.push(format!("You now also have these tools:\n{}", tool_list::write(&changes.added)));
     }
     if !changes.changed.is_empty() {
-        lines.push(format!("These {noun} have new definitions:\n{}", define(&changes.changed)));
+        let list = tool_list::write(&changes.changed);
+        lines.push(format!("These tools have new definitions:\n{list}"));
     }
     if calling == Calling::ThroughCallSkill && !lines.is_empty() {
         lines.push(format!("To use one, call {CALL_SKILL} with its name and its arguments."));
     }
     if !changes.removed.is_empty() {
-        lines.push(format!("These {noun} are gone: {}", changes.removed.join(", ")));
+        lines.push(format!("These tools are gone: {}", changes.removed.join(", ")));
     }
     lines.join("\n")
-}
-
-/// One line, as most chat templates show a tool.
-fn definition(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> String {
-    let function = json!({"name": name, "description": description, "parameters": parameters});
-    format!("{}\n", InOrder(&json!({"type": "function", "function": function})))
 }
 
 fn wrap_calls(parts: &mut [Part], names: &[&str]) {

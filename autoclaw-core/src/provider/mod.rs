@@ -17,6 +17,7 @@ pub mod profile;
 mod reading;
 mod request;
 mod thinking;
+mod tool_list;
 mod vendor;
 mod wire;
 

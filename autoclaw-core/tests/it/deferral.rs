@@ -79,7 +79,7 @@ async fn a_search_loads_what_it_finds_and_the_call_is_logged_as_the_real_skills(
     assert_eq!((&*results[2].skill, runs.count()), ("buoy_7", 1));
     let last = model.requests().pop().unwrap();
     assert_eq!(listed(&last), ["call_skill", "search_skills"]);
-    assert_eq!(text_of(&last).matches(r#"{"name":"buoy_7","description""#).count(), 1);
+    assert_eq!(text_of(&last).matches(r#"{"name": "buoy_7", "description""#).count(), 1);
 }
 
 #[tokio::test]

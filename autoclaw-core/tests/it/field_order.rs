@@ -13,7 +13,7 @@ use autoclaw_testkit::server::MockServer;
 
 #[track_caller]
 fn assert_in_order(text: &str, fields: &[&str]) {
-    let text = text.replace('\\', "");
+    let text = text.replace(['\\', ' '], "");
     let places = fields.iter().map(|field| text.find(&format!("\"{field}\":{{")));
     assert!(places.clone().all(|place| place.is_some()) && places.is_sorted(), "{text}");
     assert!(!text.contains("x-field-order"), "{text}");

@@ -5,21 +5,24 @@
 
 mod reply;
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use self::reply::AnswerStream;
-use super::{Delta, PerPrompt, Request, Sink, reading::Reading};
+use super::{Delta, PerPrompt, Request, Sink, reading::Reading, tool_list};
 use crate::{
     error::{Code, Error, Result},
     message::{
-        Entry, InOrder, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, ToolSpec,
-        schema,
+        Entry, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, ToolSpec, schema,
     },
 };
 
 pub(crate) const FINAL_ANSWER: &str = "final_answer";
+/// A small model that is held to a schema tends to fill in the optional fields too.
+const HOW_TO_ACT: &str = "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
+    {...}}\nGive the required parameters. Give another only if its value has been stated; never \
+    make one up or repeat a default. After an action you get its result.";
 
 #[derive(Default)]
 pub(super) struct ActionMode(PerPrompt<Catalogue>);
@@ -76,25 +79,15 @@ impl ActionMode {
 impl Catalogue {
     fn new(native: &Prompt) -> Self {
         let mut system = native.system.clone();
-        if !system.is_empty() {
-            system.push_str("\n\n");
-        }
-        system.push_str(
-            "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
-             {...}}\nAfter an action you get its result. The actions are:\n",
-        );
-        // A deferred one is described in the message that it came with.
-        for tool in native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred) {
-            let _ = writeln!(system, "{}", describe(tool));
-        }
-        // Small models answer far better when this reads just like the tools above it.
+        system += if system.is_empty() { "You are a helpful assistant. " } else { "\n\n" };
+        // Small models answer far better when this reads just like the other tools.
         let parameters = answer_parameters(json!({"type": "string"}));
-        let _ = write!(
-            system,
-            "- {FINAL_ANSWER}: Give the user your answer, once you have it. Parameters: \
-             {}",
-            InOrder(&parameters)
-        );
+        let answer =
+            ToolSpec::new(FINAL_ANSWER, "Give the user your answer, once you have it.", parameters);
+        // A deferred one is described in the message that it came with.
+        let listed = native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
+        let list = tool_list::write(listed.chain([&answer]));
+        system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}");
         let actions: Vec<_> = native
             .tools
             .iter()
@@ -120,11 +113,6 @@ impl Catalogue {
             _ => self.any.clone(),
         }
     }
-}
-
-/// The line by which a model knows `tool`.
-pub(super) fn describe(tool: &ToolSpec) -> String {
-    format!("- {}: {} Parameters: {}", tool.name, tool.description, InOrder(&tool.parameters))
 }
 
 fn action(name: &str, parameters: Value) -> Value {
