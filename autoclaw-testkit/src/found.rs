@@ -5,8 +5,8 @@ use autoclaw_core::{Skills, message::printable, skill::SkillIndex};
 /// As many as an agent loads for a message by default.
 const MATCHES: usize = 5;
 
-/// Panics unless the skill `name` is among the five best matches for each of `questions`, so that an
-/// agent which defers `skills` loads it. It goes by words alone, as an agent with no embedder does.
+/// Panics unless the skill `name` is among the five best matches for each of `questions`, from which
+/// an agent that defers `skills` loads. It goes by words alone, as an agent with no embedder does.
 ///
 /// ```
 /// use autoclaw_core::{Skills, json, skill::{Definition, DynSkill}};

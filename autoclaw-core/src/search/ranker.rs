@@ -74,7 +74,7 @@ impl Ranker {
         Ok(Self { vectors: Some(vectors.through(Arc::new(confined))), ..self.clone() })
     }
 
-    /// The places of the best `limit` of `candidates`, each of which has its score by words and the text
+    /// The places and scores of the best `limit` of `candidates`, each of which has its score by words and the text
     /// that stands for its meaning.
     ///
     /// It never fails. If the embedder does, words alone decide, and it is left in peace for 30 seconds.
@@ -83,7 +83,7 @@ impl Ranker {
         query: &str,
         candidates: &[(f32, &Subject)],
         limit: usize,
-    ) -> Ranking<usize> {
+    ) -> Ranking<(usize, f32)> {
         let by_words: Vec<_> = candidates.iter().map(|(score, _)| *score).collect();
         let mut embedder_error = None;
         if let Some(vectors) = &self.vectors
@@ -114,19 +114,19 @@ impl Ranker {
     }
 }
 
-/// The places of the highest `limit` of `scores` that are above 0. Of two equal ones the earlier wins.
-pub fn best_first(scores: &[f32], limit: usize) -> Vec<usize> {
+/// The highest `limit` of `scores` that are above 0, each after its place. Of two equal ones the earlier wins.
+pub fn best_first(scores: &[f32], limit: usize) -> Vec<(usize, f32)> {
     top(scores.iter().copied().enumerate().filter(|(_, score)| *score > 0.0).collect(), limit)
 }
 
-fn top(mut scored: Vec<(usize, f32)>, limit: usize) -> Vec<usize> {
+fn top(mut scored: Vec<(usize, f32)>, limit: usize) -> Vec<(usize, f32)> {
     let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
     if limit < scored.len() {
         scored.select_nth_unstable_by(limit, order);
         scored.truncate(limit);
     }
     scored.sort_unstable_by(order);
-    scored.into_iter().map(|(place, _)| place).collect()
+    scored
 }
 
 /// How many standard deviations each score is above the mean, so that two kinds of score can be added.

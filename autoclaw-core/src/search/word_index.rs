@@ -72,6 +72,14 @@ impl WordIndex {
         self.score(&self.wanted(query, false))
     }
 
+    /// As [`scores`](Self::scores), by those words of `query` that none of `documents` has.
+    pub(crate) fn scores_beyond(&self, query: &str, documents: &[usize]) -> Vec<f32> {
+        let mut wanted = self.wanted(query, false);
+        let is_theirs = |posting: &Posting| documents.contains(&(posting.document as usize));
+        wanted.retain(|term, _| !self.postings[*term].iter().any(is_theirs));
+        self.score(&wanted)
+    }
+
     /// As [`scores`](Self::scores), for someone who half remembers a text. Every word counts a little,
     /// and a code, or a word that no document has, also stands for the longer ones that hold it.
     pub fn loose_scores(&self, query: &str) -> Vec<f32> {

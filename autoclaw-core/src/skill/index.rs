@@ -12,6 +12,10 @@ use crate::{
 const NAME_WEIGHT: f32 = 2.0;
 const FIELD_WEIGHT: f32 = 1.0;
 const DETAIL_WEIGHT: f32 = 0.5;
+/// The share of the best score from which a match is as good as the best.
+const CLOSE: f32 = 0.8;
+/// The share that a match needs from words of its own, to be about another part of the query.
+const APART: f32 = 0.3;
 
 /// Finds the skills that suit a question, as an agent does when its skills are deferred.
 ///
@@ -47,6 +51,8 @@ pub struct Match<'a> {
     pub skill: &'a DynSkill,
     /// For a `SKILL.md`, the `load_skill` that lists it.
     pub catalogue: Option<&'a DynSkill>,
+    document: usize,
+    score: f32,
 }
 
 impl<'a> Match<'a> {
@@ -101,13 +107,13 @@ impl SkillIndex {
 
     /// Everything that can be found.
     pub fn iter(&self) -> impl Iterator<Item = Match<'_>> {
-        self.documents.iter().map(Document::as_match)
+        (0..self.documents.len()).map(|at| self.as_match(at, 0.0))
     }
 
     /// The best `limit` matches by words alone. A skill that shares no word with `query` is none.
     pub fn search(&self, query: &str, limit: usize) -> Vec<Match<'_>> {
         let best = best_first(&self.words.scores(query), limit);
-        best.into_iter().map(|at| self.documents[at].as_match()).collect()
+        best.into_iter().map(|(at, score)| self.as_match(at, score)).collect()
     }
 
     /// The best `limit` matches by `ranker`, among the skills that are `allowed`.
@@ -118,22 +124,32 @@ impl SkillIndex {
         limit: usize,
         allowed: impl Fn(Match<'_>) -> bool,
     ) -> Ranking<Match<'_>> {
-        let scored = self.documents.iter().zip(self.words.scores(query));
-        let (documents, candidates): (Vec<_>, Vec<_>) = scored
-            .filter(|(document, _)| allowed(document.as_match()))
-            .map(|(document, score)| (document, (score, &document.subject)))
+        let scored = self.words.scores(query).into_iter().enumerate();
+        let (places, candidates): (Vec<_>, Vec<_>) = scored
+            .filter(|(at, score)| allowed(self.as_match(*at, *score)))
+            .map(|(at, score)| (at, (score, &self.documents[at].subject)))
             .unzip();
         let Ranking { best, embedder_error } = ranker.rank(query, &candidates, limit).await;
-        Ranking {
-            best: best.into_iter().map(|at| documents[at].as_match()).collect(),
-            embedder_error,
-        }
+        let best = best.into_iter().map(|(at, score)| self.as_match(places[at], score)).collect();
+        Ranking { best, embedder_error }
     }
-}
 
-impl Document {
-    fn as_match(&self) -> Match<'_> {
-        Match { skill: &self.skill, catalogue: self.catalogue.as_ref() }
+    /// Takes out of `best`, which was found for `query`, each match that is clearly behind the first and
+    /// answers no other part of the query. A small model picks such a look-alike too often.
+    pub fn drop_lookalikes(&self, query: &str, best: &mut Vec<Match<'_>>) {
+        let Some(first) = best.first().copied() else { return };
+        let is_close = |it: &Match<'_>| it.score >= first.score - (1.0 - CLOSE) * first.score.abs();
+        let close: Vec<_> = best.iter().filter(|it| is_close(it)).map(|it| it.document).collect();
+        let enough = APART * self.words.scores(query).get(first.document).unwrap_or(&0.0);
+        let by_other_words = self.words.scores_beyond(query, &close);
+        best.retain(|it| {
+            is_close(it) || by_other_words.get(it.document).is_some_and(|score| *score > enough)
+        });
+    }
+
+    fn as_match(&self, document: usize, score: f32) -> Match<'_> {
+        let Document { skill, catalogue, .. } = &self.documents[document];
+        Match { skill, catalogue: catalogue.as_ref(), document, score }
     }
 }
 

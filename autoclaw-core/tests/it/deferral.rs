@@ -61,6 +61,19 @@ async fn skills_are_deferred_past_the_threshold_or_a_cap_and_not_before() {
 }
 
 #[tokio::test]
+async fn a_small_window_gets_one_skill_for_each_part_of_a_message_and_no_lookalikes() {
+    let agent = agent(harbour(&Runs::default()));
+    let small = |model: Model| model.context_window(16_000);
+    assert_eq!(first_tools(agent.clone(), |model| model, "Crane 13?").await.len(), 6);
+    assert_eq!(first_tools(agent.clone(), small, "Crane 13?").await[2..], ["crane_13"]);
+    let both = first_tools(agent, small, "Crane 13, then the ferry.").await;
+    assert!(
+        both[2] == "crane_13" && both[3..].iter().any(|it| it.starts_with("ferry")),
+        "{both:?}"
+    );
+}
+
+#[tokio::test]
 async fn a_search_loads_what_it_finds_and_the_call_is_logged_as_the_real_skills() {
     let runs = Runs::default();
     let through = |arguments: Value| json!({"name": "buoy_7", "arguments": arguments});

@@ -60,7 +60,7 @@ pub(super) async fn find(
     let candidates: Vec<_> = hits.iter().map(|hit| hit.score).zip(&subjects).collect();
     let best = turn.ranker().rank(query, &candidates, CANDIDATES).await.best;
     let mut hits: Vec<_> = hits.into_iter().map(Some).collect();
-    Ok(best.into_iter().filter_map(|at| hits[at].take()).collect())
+    Ok(best.into_iter().filter_map(|(at, _)| hits[at].take()).collect())
 }
 
 fn best_by_words<'a>(
@@ -71,7 +71,7 @@ fn best_by_words<'a>(
     let counts = |passage: &Passage| within.is_none_or(|it| passage.handle == it);
     let scored = index.passages.iter().zip(index.words.loose_scores(query)).rev();
     let (passages, scores): (Vec<_>, Vec<_>) = scored.filter(|(it, _)| counts(it)).unzip();
-    best_first(&scores, CANDIDATES).into_iter().map(|at| (passages[at], scores[at])).collect()
+    best_first(&scores, CANDIDATES).into_iter().map(|(at, score)| (passages[at], score)).collect()
 }
 
 /// One page of `hits`, after the first `skip`.

@@ -35,7 +35,7 @@ pub(super) async fn load_what_is_wanted(settings: &Deferral, turn: &Turn) -> Res
     let mut entries = Vec::new();
     if messages > 0 && may_call && settings.matches > 0 && turn.view().has_skill(SEARCH_SKILLS) {
         let query = latest_messages(&turn.view(), messages);
-        let found = search::find(settings, turn, &query, settings.matches).await?;
+        let found = search::find(settings, turn, &query, search::Query::UsersMessage).await?;
         // One that is loaded already is named again, so that no compaction takes it just now.
         let others: Vec<_> = found.tools.into_iter().filter(|it| !names.contains(it)).collect();
         names.extend(others);

@@ -15,6 +15,8 @@ use crate::{
 /// The most that the skills of one search may take, unless the best alone takes more.
 const MAX_TOKENS: u64 = 2000;
 const USUAL_MATCHES: usize = 5;
+/// Up to this, a window is taken for that of a small model.
+const SMALL_WINDOW: u64 = 32_768;
 
 /// Load more tools. Use it only when none of your other tools fits the request.
 #[derive(Deserialize, JsonSchema, Skill)]
@@ -33,6 +35,12 @@ impl Execute for SearchSkills {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Query {
+    UsersMessage,
+    ModelsSearch,
+}
+
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) tools: Vec<String>,
@@ -44,13 +52,16 @@ pub(super) struct Found {
 /// The result names the skills. They are loaded from it, so a crash in between loses nothing.
 pub(super) async fn serve(arguments: Value, turn: Turn, settings: Deferral) -> Result<Value> {
     let SearchSkills { query } = serde_json::from_value(arguments)?;
-    let limit = if settings.matches == 0 { USUAL_MATCHES } else { settings.matches };
-    let Found { tools, entries, too_large } = find(&settings, &turn, &query, limit).await?;
+    let Found { tools, entries, too_large } =
+        find(&settings, &turn, &query, Query::ModelsSearch).await?;
     let mut result = json!({"loaded": tools});
     if !entries.is_empty() {
         let lines: Vec<_> =
             entries.iter().map(|entry| entry.as_list_item().trim().to_owned()).collect();
         result["for_load_skill"] = lines.into();
+    }
+    if !tools.is_empty() {
+        result["note"] = "If one of them fits the request, call it now.".into();
     }
     if !too_large.is_empty() {
         result["too_large_to_load"] = too_large.into();
@@ -60,13 +71,14 @@ pub(super) async fn serve(arguments: Value, turn: Turn, settings: Deferral) -> R
     Ok(result)
 }
 
-/// The best `limit` of the skills that `turn` may load, as far as the window has room for them.
+/// The best of the skills that `turn` may load, as far as the window has room for them.
 pub(super) async fn find(
     settings: &Deferral,
     turn: &Turn,
     query: &str,
-    limit: usize,
+    kind: Query,
 ) -> Result<Found> {
+    let limit = if settings.matches == 0 { USUAL_MATCHES } else { settings.matches };
     let index = settings.indexes.of(&turn.skills()).await?;
     let offering = turn.view().offering().clone();
     let may_load = |it: Match<'_>| {
@@ -75,14 +87,19 @@ pub(super) async fn find(
     };
     // Tools and instructions each have their own places, so that neither crowds the other out.
     let ranking = index.rank(turn.ranker(), query, limit.saturating_mul(4), may_load).await;
-    let (entries, tools): (Vec<_>, Vec<_>) =
+    let (entries, mut tools): (Vec<_>, Vec<_>) =
         ranking.best.into_iter().partition(|it| it.catalogue.is_some());
 
     let view = turn.view();
+    let window = view.route().and_then(|route| view.window_of(route));
+    tools.truncate(limit);
+    if kind == Query::UsersMessage && window.is_some_and(|window| window <= SMALL_WINDOW) {
+        index.drop_lookalikes(query, &mut tools);
+    }
     let free = free_tokens(&view);
     let mut found = Found::default();
     let mut room = Room { free, used: 0 };
-    for Match { skill, .. } in tools.into_iter().take(limit) {
+    for Match { skill, .. } in tools {
         if skill.tokens() > free {
             tracing::warn!(skill = skill.name(), "the window has no room to load this skill");
             found.too_large.push(skill.name().into());

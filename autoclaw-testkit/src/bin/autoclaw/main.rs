@@ -49,7 +49,7 @@ enum Command {
     New(new::New),
     /// Find faults in skill folders, workflows and MCP tools, without running them.
     Lint(lint::Lint),
-    /// Show which skills an agent would load for a message.
+    /// Show the skills that match a message, best first.
     Search(search::Search),
     /// Run one folder skill.
     Call(call::Call),

@@ -29,7 +29,7 @@ pub(crate) struct Search {
     /// Start the servers of this `mcpServers` file, and search their tools. It can be repeated.
     #[arg(long, value_name = "FILE")]
     mcp: Vec<PathBuf>,
-    /// How many to show. An agent loads five.
+    /// How many to show. An agent loads up to five.
     #[arg(long, value_name = "N", default_value = "5")]
     limit: NonZeroUsize,
     #[command(flatten)]
