@@ -85,6 +85,20 @@ pub(crate) fn has_type(schema: &Object, kind: &str) -> bool {
         || list(schema, "type").iter().any(|t| t == kind)
 }
 
+/// The fields of `schema` that may be left out.
+pub(crate) fn optional_fields(schema: &mut Object) -> impl Iterator<Item = &mut Value> {
+    let required = list(schema, "required").to_vec();
+    let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    fields.filter(move |(name, _)| !required.contains(&json!(name))).map(|(_, field)| field)
+}
+
+/// Lets `field` be null too. For an optional field the pipeline reads that as left out.
+pub(crate) fn allow_null(field: &mut Value) {
+    if field.as_object().is_some_and(|field| !has_type(field, "null")) {
+        *field = json!({"anyOf": [field.take(), {"type": "null"}]});
+    }
+}
+
 /// Multiplies out `$ref`, `allOf`, `anyOf` and `oneOf` at the top of `schema` into plain shapes.
 ///
 /// `None` if there would be too many.

@@ -1,4 +1,11 @@
-use autoclaw_core::{json, message::ToolMode, policy::Budget, prelude::*, session::Event};
+use autoclaw_core::{
+    json,
+    message::ToolMode,
+    policy::Budget,
+    prelude::*,
+    session::Event,
+    skill::{Definition, DynSkill},
+};
 use autoclaw_testkit::{
     Scripted,
     server::{HttpReply, MockServer},
@@ -94,4 +101,30 @@ async fn the_server_chooses_the_mode_and_the_answer_streams_as_words() {
             .len(),
         2
     );
+}
+
+#[tokio::test]
+async fn the_schema_lets_an_optional_field_be_null_and_the_skill_gets_it_as_left_out() {
+    let leg = json!({
+        "type": "object",
+        "properties": {"port": {"type": "string"}, "day": {"type": "string"}},
+        "required": ["port"],
+    });
+    let schema = json!({"type": "object", "properties": {"out": leg, "back": leg}});
+    let echo = |arguments, _| async move { Ok(arguments) };
+    let book = DynSkill::new(Definition::new("book", "Book a ferry."), schema, echo).unwrap();
+    let action = json!({
+        "action": "book",
+        "parameters": {"out": {"port": "Brest", "day": null}, "back": null},
+    });
+    let scripted = Scripted::new().say(action.to_string()).say(ANSWER);
+    let agent = Agent::builder(scripted.model().tool_mode(ToolMode::Action)).skills(book);
+    let session = agent.build().unwrap().session();
+    session.send("One way to Brest.").await.unwrap();
+    assert_eq!(results(&session).await[0].text(), r#"{"out":{"port":"Brest"}}"#);
+
+    let allowed = scripted.requests()[0].answer.clone().unwrap();
+    assert!(jsonschema::is_valid(&allowed, &action));
+    let no_port = json!({"action": "book", "parameters": {"out": {"port": null}}});
+    assert!(!jsonschema::is_valid(&allowed, &no_port));
 }

@@ -88,11 +88,8 @@ impl Catalogue {
         let listed = native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
         let list = tool_list::write(listed.chain([&answer]));
         system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}");
-        let actions: Vec<_> = native
-            .tools
-            .iter()
-            .map(|tool| action(&tool.name, schema::inlined(&tool.parameters)))
-            .collect();
+        let actions: Vec<_> =
+            native.tools.iter().map(|tool| action(&tool.name, parameters_of(tool))).collect();
         let prompt = Arc::new(Prompt { system, tools: Vec::new() });
         Self { prompt, any: choice(&actions, None), actions }
     }
@@ -122,6 +119,16 @@ fn action(name: &str, parameters: Value) -> Value {
         "required": ["action", "parameters"],
         "additionalProperties": false,
     })
+}
+
+/// Small models write `null` for an optional field that they have no value for. A grammar that
+/// forbade it would force them to make one up.
+fn parameters_of(tool: &ToolSpec) -> Value {
+    let mut parameters = schema::inlined(&tool.parameters);
+    schema::visit(&mut parameters, &mut |object| {
+        schema::optional_fields(object).for_each(schema::allow_null);
+    });
+    parameters
 }
 
 fn answer_parameters(answer: Value) -> Value {

@@ -193,20 +193,16 @@ pub(super) fn strict(original: &Value, all_required: bool) -> Option<Value> {
         if !schema::has_type(object, "object") {
             return;
         }
-        let required = schema::list(object, "required").to_vec();
-        let Some(Value::Object(fields)) = object.get_mut("properties") else { return };
-        for (_, field) in fields.iter_mut().filter(|(name, _)| !required.contains(&json!(name))) {
+        for field in schema::optional_fields(object) {
             optional += 1;
-            if all_required
-                && !field.as_object().is_some_and(|field| schema::has_type(field, "null"))
-            {
-                *field = json!({"anyOf": [field.take(), {"type": "null"}]});
+            if all_required {
+                schema::allow_null(field);
             }
         }
         let required = if all_required {
             field_order::fields(object).into_iter().map(|(name, _)| name.clone()).collect()
         } else {
-            json!(required)
+            json!(schema::list(object, "required"))
         };
         object
             .extend([("required".into(), required), ("additionalProperties".into(), json!(false))]);
