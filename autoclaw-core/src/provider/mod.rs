@@ -2,7 +2,7 @@
 //!
 #![cfg_attr(doc, doc = include_str!("../../docs/providers.md"))]
 
-mod action;
+pub(crate) mod action;
 mod classify;
 pub mod credentials;
 mod dialect;

@@ -126,7 +126,7 @@ fn pages(text: &str) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn the_estimate_is_within_a_tenth_of_the_servers_count() {
+async fn the_estimate_learns_the_servers_count() {
     let Some(url) = service("AUTOCLAW_TEST_LLAMACPP") else { return };
     let _turn = ONE_AT_A_TIME.lock().await;
     let texts = [
@@ -134,7 +134,6 @@ async fn the_estimate_is_within_a_tenth_of_the_servers_count() {
         ("Chinese", include_str!("../texts/chinese.txt")),
         ("JSON", include_str!("../texts/json.txt")),
     ];
-    let mut worst = 0.0_f64;
     for (language, text) in texts {
         let mut view = View::default();
         let mut errors = Vec::new();
@@ -145,9 +144,10 @@ async fn the_estimate_is_within_a_tenth_of_the_servers_count() {
             view.apply(&record.event, record.at).unwrap();
         }
         println!("{language}: error in percent at each step: {errors:.1?}");
-        worst = errors[1..].iter().fold(worst, |worst, error| worst.max(error.abs()));
+        // Step 1 has no count to go by, and step 2 is the first to hold this kind of text.
+        assert!(errors[0].abs() <= 25.0 && errors[1].abs() <= 15.0);
+        assert!(errors[2..].iter().all(|error| error.abs() <= 5.0));
     }
-    assert!(worst <= 10.0);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@
 
 mod reply;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ use super::{Delta, PerPrompt, Request, Sink, reading::Reading, tool_list};
 use crate::{
     error::{Code, Error, Result},
     message::{
-        Entry, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, ToolSpec, schema,
+        ContentSize, Entry, Input, Message, Part, Prompt, Response, ToolChoice, ToolKind, ToolSpec,
+        schema,
     },
 };
 
@@ -23,6 +24,13 @@ pub(crate) const FINAL_ANSWER: &str = "final_answer";
 const HOW_TO_ACT: &str = "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
     {...}}\nGive the required parameters. Give another only if its value has been stated; never \
     make one up or repeat a default. After an action you get its result.";
+
+/// The size of what action mode adds to a prompt, whatever its tools are.
+pub(crate) fn instructions_size() -> ContentSize {
+    static SIZE: LazyLock<ContentSize> =
+        LazyLock::new(|| ContentSize::of_text(&Catalogue::new(&Prompt::default()).prompt.system));
+    *SIZE
+}
 
 #[derive(Default)]
 pub(super) struct ActionMode(PerPrompt<Catalogue>);

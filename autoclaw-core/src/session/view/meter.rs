@@ -61,7 +61,7 @@ impl TokenMeter<'_> {
 
     /// The system prompt and the tools, without those that came with a message.
     pub fn prompt(&self) -> u64 {
-        self.scaled(self.view.window.prompt_size)
+        self.scaled(self.view.window.fixed_size())
     }
 
     /// The tokens of whole messages, such as a part of the history.

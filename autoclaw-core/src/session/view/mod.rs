@@ -378,6 +378,7 @@ impl View {
         {
             self.learned_windows.remove(&route.model);
         }
+        self.window.set_tool_mode(route.tool_mode);
         self.route = Some(route.clone());
     }
 

@@ -13,8 +13,10 @@ use super::{
 };
 use crate::{
     message::{
-        Content, ContentSize, Entry, Handle, History, Input, Message, Part, Prompt, ToolSpec, json,
+        Content, ContentSize, Entry, Handle, History, Input, Message, Part, Prompt, ToolMode,
+        ToolSpec, json,
     },
+    provider::action,
     session::{Compacted, Edit, Offering, Summary},
 };
 
@@ -31,7 +33,9 @@ pub(super) struct Window {
     pub(super) call_ids: BTreeSet<String>,
     pub(super) tally: Tally,
     pub(super) system_size: ContentSize,
-    pub(super) prompt_size: ContentSize,
+    prompt_size: ContentSize,
+    #[serde(default)]
+    is_in_action_mode: bool,
     /// Of the prompt and the history together.
     pub(super) size: ContentSize,
     /// The content of each message or result from which attachments were just left out.
@@ -43,6 +47,23 @@ type Originals = BTreeMap<Handle, Content>;
 impl Window {
     pub(super) fn tokens(&self) -> u64 {
         self.tally.tokens(self.size)
+    }
+
+    /// The size of everything that comes before the history.
+    pub(super) fn fixed_size(&self) -> ContentSize {
+        if self.is_in_action_mode && !self.prompt.tools.is_empty() {
+            self.prompt_size + action::instructions_size()
+        } else {
+            self.prompt_size
+        }
+    }
+
+    pub(super) fn set_tool_mode(&mut self, mode: ToolMode) {
+        let is_in_action_mode = mode == ToolMode::Action;
+        if self.is_in_action_mode != is_in_action_mode {
+            self.is_in_action_mode = is_in_action_mode;
+            self.remeasure(0);
+        }
     }
 
     /// Takes in that the whole window came to `tokens`. Returns whether that was believed.
@@ -181,7 +202,7 @@ impl Window {
 
     /// Measures again after a change that left the first `intact` messages alone.
     fn remeasure(&mut self, intact: usize) {
-        self.size = self.prompt_size + self.history.iter().map(Entry::size).sum();
+        self.size = self.fixed_size() + self.history.iter().map(Entry::size).sum();
         self.tally.remeasure(self.size, intact);
     }
 }
