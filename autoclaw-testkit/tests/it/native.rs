@@ -51,13 +51,13 @@ fn calls(transcript: &Transcript) -> Vec<Vec<String>> {
 async fn assert_calls_natively(model: Model) {
     let _turn = ONE_AT_A_TIME.lock().await;
     assert_eq!(model.route().await.unwrap().tool_mode, ToolMode::Native);
-    let agent = agent(model, "hail").build().unwrap();
+    let agent = agent(model, "heavy snow").build().unwrap();
     let cases = [
         ("What time is it in Oslo?", &[r#"get_time {"city":"Oslo"}"#][..], "37"),
         (
             "Get the weather in Paris and in Rome.",
             &[r#"get_weather {"city":"Paris"}"#, r#"get_weather {"city":"Rome"}"#],
-            "hail",
+            "snow",
         ),
     ];
     for (prompt, expected, fact) in cases {
