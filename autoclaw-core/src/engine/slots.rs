@@ -5,7 +5,6 @@
 //! brought an attachment.
 
 use std::{
-    convert::Infallible,
     future::pending,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
@@ -37,7 +36,7 @@ impl Slots {
     }
 
     /// Opens the other slots in due time, if `calls` need them. It never ends.
-    pub(super) async fn widen(&self, calls: usize) -> Infallible {
+    pub(super) async fn widen(&self, calls: usize) -> ! {
         if calls > AT_FIRST {
             tokio::time::sleep(TRIAL).await;
             if !self.has_attachments.load(Ordering::Relaxed) {

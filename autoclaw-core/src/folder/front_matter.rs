@@ -67,9 +67,8 @@ pub(super) fn parse(front: &str, first_line: u64, remarks: &mut Vec<Remark>) -> 
             ));
             Yaml::parse(&indented, line).ok().filter(|yaml| yaml.value.is_object()).or_else(|| {
                 let words = text[key.len() + 1..].split_whitespace().collect::<Vec<_>>().join(" ");
-                let unquoted = ['"', '\'']
-                    .iter()
-                    .find_map(|quote| words.strip_prefix(*quote)?.strip_suffix(*quote));
+                let unquoted =
+                    ['"', '\''].iter().find_map(|quote| words.strip_circumfix(*quote, *quote));
                 Yaml::parse(&format!("{key}: {}", Value::from(unquoted.unwrap_or(&words))), line)
                     .ok()
             })

@@ -92,8 +92,7 @@ fn is_skill_file(path: &Path) -> bool {
 
 /// The absolute folder of a skill's file, and that folder's name.
 pub(super) fn folder_of(file: &Path) -> (PathBuf, String) {
-    let given =
-        file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let given = file.parent().filter(|parent| !parent.is_empty()).unwrap_or(Path::new("."));
     let folder = fs::canonicalize(given).unwrap_or_else(|_| given.to_owned());
     let name =
         given.file_name().or(folder.file_name()).unwrap_or_default().to_string_lossy().into();

@@ -40,7 +40,7 @@ pub(crate) fn nearest<'a>(
 
 /// The inside of a Markdown code fence, if the fence is all that `text` holds.
 pub(crate) fn unfenced(text: &str) -> Option<&str> {
-    let inside = text.trim().strip_prefix("```")?.strip_suffix("```")?;
+    let inside = text.trim().strip_circumfix("```", "```")?;
     let language = inside.get(..4).filter(|word| word.eq_ignore_ascii_case("json"));
     Some(inside[language.map_or(0, str::len)..].trim())
 }

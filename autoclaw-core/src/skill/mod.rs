@@ -63,7 +63,7 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Arguments for T {}
 /// The text of a doc comment, for the derive.
 #[doc(hidden)]
 pub fn join_doc_lines(lines: &[&str]) -> String {
-    let lines: Vec<_> = lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+    let lines: Vec<_> = lines.iter().map(|line| line.trim_prefix(' ')).collect();
     lines.join("\n").trim().to_owned()
 }
 

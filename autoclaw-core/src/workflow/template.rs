@@ -58,10 +58,9 @@ pub(super) fn is_template(text: &str) -> bool {
 
 /// The expression, if it is all that `text` holds.
 pub(super) fn whole(text: &str) -> Option<&str> {
-    let inside = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    let inside = text.trim().strip_circumfix("{{", "}}")?;
     // Beside a brace, these control white space and are no operators.
-    let inside = inside.strip_prefix(['-', '+']).unwrap_or(inside);
-    let inside = inside.strip_suffix(['-', '+']).unwrap_or(inside);
+    let inside = inside.trim_prefix(['-', '+']).trim_suffix(['-', '+']);
     let balanced = inside.split_inclusive('}').scan(0, |open, part| {
         *open += part.matches('{').count().cast_signed() - isize::from(part.ends_with('}'));
         Some(*open)

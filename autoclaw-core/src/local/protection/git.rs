@@ -59,7 +59,7 @@ pub(super) fn without_credentials(path: &Path) -> Option<String> {
     if !names::lower(path).starts_with("config") || !path.iter().any(|part| part == ".git") {
         return None;
     }
-    let text = String::from_utf8_lossy(&names::start_of(path)).into_owned();
+    let text = String::from_utf8_lossy_owned(names::start_of(path));
     match CREDENTIAL.as_ref()?.replace_all(&text, "$scheme") {
         Cow::Borrowed(_) => None,
         Cow::Owned(cleaned) => Some(cleaned),
@@ -105,7 +105,7 @@ pub(super) fn is_harmless(path: &Path, kind: &Kind) -> bool {
 
 fn is_inert(line: &str) -> bool {
     let is_named = |section: &str| {
-        let name = line.strip_prefix(section).and_then(|rest| rest.strip_suffix("\"]"));
+        let name = line.strip_circumfix(section, "\"]");
         name.is_some_and(|name| !name.contains(['"', '\\']))
     };
     let is_of_a_clone = |key: &str, value: &str| {

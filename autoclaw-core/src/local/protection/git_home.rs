@@ -75,6 +75,6 @@ async fn look_up_user() -> User {
         }
     }
     let read = move || Ok(names::start_of(&crate::home::expand_home(&ignore_file)));
-    let ignored = String::from_utf8_lossy(&unblock(read).await.unwrap_or_default()).into_owned();
+    let ignored = String::from_utf8_lossy_owned(unblock(read).await.unwrap_or_default());
     User { identity, ignored }
 }

@@ -78,7 +78,7 @@ pub(crate) fn named_by(file: &Path, folders: &[&Path]) -> Vec<PathBuf> {
         named.extend(folders.iter().flat_map(|folder| forms.map(|form| folder.join(form))));
     }
     if is_javascript(file) {
-        let text = String::from_utf8_lossy(&names::start_of(file)).into_owned();
+        let text = String::from_utf8_lossy_owned(names::start_of(file));
         for module in words(&text).filter(|word| word.starts_with("./") || word.starts_with("../"))
         {
             let forms = ["", ".js", ".ts", "/index.js", "/index.ts"];

@@ -258,10 +258,10 @@ fn other_names(root: &Path, linked: &BTreeMap<FileId, Class>) -> Vec<(PathBuf, C
     let files = {
         // A listing gives the inode for nothing, and few files need a closer look.
         let inodes: BTreeSet<_> = linked.keys().map(|(_, inode)| *inode).collect();
-        files.filter(move |file| inodes.contains(&walkdir::DirEntryExt::ino(file)))
+        files.filter(move |file| inodes.contains(&walkdir::os::unix::DirEntryExt::ino(file)))
     };
     let with_class = |file: walkdir::DirEntry| {
-        let class = *linked.get(&file_id(&file.metadata().ok()?))?;
+        let class = *linked.get(&file_id(&fs::symlink_metadata(file.path()).ok()?))?;
         Some((file.into_path(), class))
     };
     files.filter_map(with_class).collect()

@@ -161,7 +161,7 @@ impl Connection {
         let mut tokens = Secrets::default();
         for (name, value) in headers {
             let value = value.expose_secret();
-            tokens.insert(&name, value.strip_prefix("Bearer ").unwrap_or(value));
+            tokens.insert(&name, value.trim_prefix("Bearer "));
             let (name, value) = header(&name, value)?;
             request.headers_mut().insert(name, value);
         }

@@ -258,7 +258,7 @@ pub(super) async fn error_body(mut response: reqwest::Response) -> String {
         }
     };
     let _ = timeout(Duration::from_secs(5), reading).await;
-    String::from_utf8_lossy(&body).into_owned()
+    String::from_utf8_lossy_owned(body)
 }
 
 pub(super) fn timed_out(what: &str, limit: Duration) -> Error {

@@ -83,7 +83,9 @@ impl Lint {
         for path in &self.paths {
             let found = find_workflows(path)?;
             // A path that holds nothing at all is reported by the linter.
-            folders.extend(Some(path).filter(|_| found.is_empty() || scan(&[path]).is_ok()));
+            if found.is_empty() || scan(&[path]).is_ok() {
+                folders.push(path);
+            }
             workflows.extend(found);
         }
         let report = linter.check_paths(&folders)?.and(linter.check_mcp(mcp).await);

@@ -65,7 +65,7 @@ pub(super) fn arguments(text: &str) -> Option<(String, &str)> {
     let text = without_separator(text).trim_start();
     let fenced = text.strip_prefix("```");
     let text = fenced.unwrap_or(text);
-    let text = text.strip_prefix("json").unwrap_or(text).trim_start();
+    let text = text.trim_prefix("json").trim_start();
     let (json, rest) = loose::first(text).filter(|(json, _)| json.starts_with('{'))?;
     let rest = if fenced.is_some() { rest.trim_start().strip_prefix("```")? } else { rest };
     Some((json, without_separator(rest)))
@@ -82,7 +82,7 @@ pub(super) fn without_separator(text: &str) -> &str {
 pub(in crate::provider::reading) fn opens_a_call(text: &str) -> Lexed<()> {
     let near = text::head(text, OPENING_BYTES);
     let undecided = if near.len() == text.len() { Lexed::Incomplete } else { Lexed::Nothing };
-    let mut rest = near.strip_prefix('[').unwrap_or(near);
+    let mut rest = near.trim_prefix('[');
     for expected in [&['{'][..], &['"', '\'']] {
         rest = match rest.trim_start().strip_prefix(expected) {
             Some(after) => after,

@@ -116,7 +116,7 @@ fn python_list<'a>(mut rest: &'a str, tools: &[ToolSpec]) -> Option<(Vec<ToolCal
         let (call, after) = named(rest, tools)?;
         calls.push(call);
         let after = after.trim_start();
-        rest = after.strip_prefix(',').unwrap_or(after).trim_start();
+        rest = after.trim_prefix(',').trim_start();
         if let Some(after) = rest.strip_prefix(']') {
             return Some((calls, after));
         }

@@ -76,7 +76,7 @@ fn value<'a>(text: &'a str, closer: Token<'_>) -> Option<(&'a str, &'a str)> {
 /// Qwen puts a value on lines of its own. Any further white space belongs to the value.
 fn without_framing(text: &str) -> &str {
     match text.strip_prefix('\n') {
-        Some(inside) => inside.strip_suffix('\n').unwrap_or(inside),
+        Some(inside) => inside.trim_suffix('\n'),
         None => text,
     }
 }

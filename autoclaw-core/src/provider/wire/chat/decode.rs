@@ -237,7 +237,7 @@ impl Reply {
 }
 
 fn unescaped(string: &str) -> Result<Cow<'_, str>> {
-    match string.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match string.strip_circumfix('"', '"') {
         Some(inside) if !inside.contains('\\') => Ok(inside.into()),
         _ => parse::<String>(string).map(Into::into),
     }
