@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// What words count for beside meaning, when both are standard scores.
-const WORDS_WEIGHT: f32 = 0.4;
+const WORDS_WEIGHT: f32 = 0.3;
 const USUAL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Puts documents in order for a query. The default goes by their words alone.
