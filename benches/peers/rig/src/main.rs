@@ -4,7 +4,7 @@ use rig::{
     prelude::*,
     providers::openai::OpenAIConfig,
     streaming::{Item, StreamEvent},
-    tool::PortableTool,
+    tool::{Tool, ToolContext},
 };
 use serde_json::json;
 
@@ -15,7 +15,7 @@ struct Arguments {
     number: usize,
 }
 
-impl PortableTool for ReadPage {
+impl Tool for ReadPage {
     const NAME: &'static str = "read_page";
     type Args = Arguments;
     type Output = String;
@@ -30,7 +30,7 @@ impl PortableTool for ReadPage {
         json!({"type": "object", "properties": {"number": number}, "required": ["number"]})
     }
 
-    async fn call(&self, arguments: Arguments) -> Result<String, Self::Error> {
+    async fn call(&self, _: &mut ToolContext, arguments: Arguments) -> Result<String, Self::Error> {
         Ok(work::page(arguments.number))
     }
 }
