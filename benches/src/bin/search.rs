@@ -56,7 +56,8 @@ async fn speed(folder: &Path, rankers: &[(&str, Ranker)]) -> Result<()> {
         tools.extend(data::rows(folder, &format!("{set}.tools"))?);
     }
     let renamed = |(number, tool): (usize, &Tool)| Tool {
-        name: format!("{}_{number}", tool.name),
+        // A name has at most 64 characters.
+        name: format!("{:.58}_{number}", tool.name),
         ..tool.clone()
     };
     let tools: Vec<_> = tools.iter().cycle().take(3000).enumerate().map(renamed).collect();
