@@ -20,10 +20,11 @@ struct GetTime {
 }
 
 impl Execute for GetTime {
-    type Output = &'static str;
+    type Output = String;
 
-    async fn execute(self, _cx: &Context) -> Result<&'static str> {
-        Ok(if self.city == "Oslo" { "14:37" } else { "09:12" })
+    async fn execute(self, _cx: &Context) -> Result<String> {
+        let time = if self.city == "Oslo" { "14:37" } else { "09:12" };
+        Ok(format!("The time in {} is {time}.", self.city))
     }
 }
 
@@ -42,7 +43,7 @@ fn calls(transcript: &Transcript) -> Vec<Vec<String>> {
         _ => None,
     });
     let line = |call: &autoclaw_core::message::ToolCall| {
-        format!("{} {}", call.name, call.arguments.replace(' ', ""))
+        format!("{} {}", call.name, call.arguments.replace(char::is_whitespace, ""))
     };
     replies.map(|reply| reply.calls().map(line).collect()).collect()
 }
