@@ -40,7 +40,10 @@ async fn a_real_run_calls_compacts_answers_and_replays() {
 
     let folder = tempfile::TempDir::new().unwrap();
     let test = golden(folder.path().join("live.jsonl")).prompt("Get the weather in Paris.");
-    let transcript = test.record(weather_agent(model.context_window(1024), "Rain")).await.unwrap();
+    let transcript = test
+        .record(weather_agent(model.context_window(1024).max_output(128), "Rain"))
+        .await
+        .unwrap();
     let has =
         |wanted: fn(&Event) -> bool| assert!(transcript.events.iter().any(wanted), "{transcript}");
     has(
@@ -53,11 +56,21 @@ async fn a_real_run_calls_compacts_answers_and_replays() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let out_of_reach = smol("llamacpp", &format!("http://{}", closed.local_addr().unwrap()));
-    assert!(
-        !test.clone().replay(weather_agent(out_of_reach.clone(), "Rain")).await.text().is_empty()
-    );
+    let replayed = test.clone().replay(weather_agent(out_of_reach.clone(), "Rain")).await;
+    assert!(!replayed.text().is_empty());
     let error = test.try_replay(weather_agent(out_of_reach, "Snow")).await.unwrap_err();
     assert!(error.message().contains("step 1 differs in the result of `get_weather`"), "{error}");
+}
+
+#[tokio::test]
+async fn a_model_that_was_not_trained_on_tools_answers_from_a_result() {
+    let Some(url) = service("AUTOCLAW_TEST_LLAMACPP") else { return };
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let agent = Agent::builder(smol("llamacpp", &url).max_output(64));
+    let agent = agent.skill_with::<GetWeather, _>("Heavy snow".to_owned());
+    let session = agent.build().unwrap().session();
+    let reply = session.send("Get the weather in Oslo.").await.unwrap();
+    assert!(reply.text.to_lowercase().contains("snow"), "{reply:?}");
 }
 
 #[tokio::test]

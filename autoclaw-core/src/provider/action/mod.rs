@@ -24,6 +24,13 @@ pub(crate) const FINAL_ANSWER: &str = "final_answer";
 const HOW_TO_ACT: &str = "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
     {...}}\nGive the required parameters. Give another only if its value has been stated; never \
     make one up or repeat a default. After an action you get its result.";
+/// It comes last and has no spaces in its schema. Listed among the tools, it gets gibberish for an answer
+/// from a small model that was not trained on tools.
+const HOW_TO_END: &str = concat!(
+    "- final_answer: Give the user your answer, once you have it. Parameters: ",
+    r#"{"additionalProperties":false,"properties":{"answer":{"type":"string"}},"#,
+    r#""required":["answer"],"type":"object"}"#,
+);
 
 /// The size of what action mode adds to a prompt, whatever its tools are.
 pub(crate) fn instructions_size() -> ContentSize {
@@ -88,14 +95,10 @@ impl Catalogue {
     fn new(native: &Prompt) -> Self {
         let mut system = native.system.clone();
         system += if system.is_empty() { "You are a helpful assistant. " } else { "\n\n" };
-        // Small models answer far better when this reads just like the other tools.
-        let parameters = answer_parameters(json!({"type": "string"}));
-        let answer =
-            ToolSpec::new(FINAL_ANSWER, "Give the user your answer, once you have it.", parameters);
         // A deferred one is described in the message that it came with.
         let listed = native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
-        let list = tool_list::write(listed.chain([&answer]));
-        system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}");
+        let list = tool_list::write(listed);
+        system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}\n{HOW_TO_END}");
         let actions: Vec<_> =
             native.tools.iter().map(|tool| action(&tool.name, parameters_of(tool))).collect();
         let prompt = Arc::new(Prompt { system, tools: Vec::new() });
