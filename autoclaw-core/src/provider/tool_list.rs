@@ -10,6 +10,15 @@ use serde_json::{Serializer, json, ser::Formatter};
 use crate::message::{InOrder, ToolSpec};
 
 pub(super) fn write<'a>(tools: impl IntoIterator<Item = &'a ToolSpec>) -> String {
+    enclose(&lines(tools))
+}
+
+pub(super) fn enclose(lines: &str) -> String {
+    format!("<tools>\n{lines}</tools>")
+}
+
+/// One line for each tool.
+pub(super) fn lines<'a>(tools: impl IntoIterator<Item = &'a ToolSpec>) -> String {
     let mut lines = Vec::new();
     for ToolSpec { name, description, parameters, .. } in tools {
         let function = json!({"name": name, "description": description, "parameters": parameters});
@@ -18,7 +27,7 @@ pub(super) fn write<'a>(tools: impl IntoIterator<Item = &'a ToolSpec>) -> String
         let _ = InOrder(&tool).serialize(&mut Serializer::with_formatter(&mut lines, Spaced));
         lines.push(b'\n');
     }
-    format!("<tools>\n{}</tools>", String::from_utf8_lossy(&lines))
+    String::from_utf8_lossy(&lines).into_owned()
 }
 
 /// JSON on one line, with a space after each comma and colon.

@@ -24,12 +24,14 @@ pub(crate) const FINAL_ANSWER: &str = "final_answer";
 const HOW_TO_ACT: &str = "Reply with one JSON object and nothing else: {\"action\": NAME, \"parameters\": \
     {...}}\nGive the required parameters. Give another only if its value has been stated; never \
     make one up or repeat a default. After an action you get its result.";
-/// It comes last and has no spaces in its schema. Listed among the tools, it gets gibberish for an answer
-/// from a small model that was not trained on tools.
-const HOW_TO_END: &str = concat!(
-    "- final_answer: Give the user your answer, once you have it. Parameters: ",
+/// The last line of the list of tools. Unlike theirs, its schema has no spaces: with them, a small model
+/// that was not trained on tools writes gibberish for its answer.
+const FINAL_ANSWER_LINE: &str = concat!(
+    r#"{"type": "function", "function": {"name": "final_answer", "#,
+    r#""description": "Give the user your answer, once you have it.", "parameters": "#,
     r#"{"additionalProperties":false,"properties":{"answer":{"type":"string"}},"#,
-    r#""required":["answer"],"type":"object"}"#,
+    r#""required":["answer"],"type":"object"}}}"#,
+    "\n",
 );
 
 /// The size of what action mode adds to a prompt, whatever its tools are.
@@ -97,8 +99,8 @@ impl Catalogue {
         system += if system.is_empty() { "You are a helpful assistant. " } else { "\n\n" };
         // A deferred one is described in the message that it came with.
         let listed = native.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
-        let list = tool_list::write(listed);
-        system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}\n{HOW_TO_END}");
+        let list = tool_list::enclose(&(tool_list::lines(listed) + FINAL_ANSWER_LINE));
+        system += &format!("You can call these tools:\n{list}\n\n{HOW_TO_ACT}");
         let actions: Vec<_> =
             native.tools.iter().map(|tool| action(&tool.name, parameters_of(tool))).collect();
         let prompt = Arc::new(Prompt { system, tools: Vec::new() });
