@@ -48,6 +48,7 @@ pub mod workflow;
 pub mod yaml;
 
 pub use async_trait::async_trait;
+pub use autoclaw_macros::skill;
 pub use reqwest;
 pub use serde_json::{self, Value, json};
 

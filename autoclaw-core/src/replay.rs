@@ -12,7 +12,7 @@ use crate::{
     message::{Response, Route, field_order},
     provider::{Model, Provider},
     session::{Event, Transcript, View},
-    skill::Schema,
+    skill::{DynSkill, Schema},
     state::Secrets,
 };
 
@@ -39,6 +39,11 @@ pub fn pin_policy(agent: AgentBuilder, policy: &Value) -> AgentBuilder {
 /// Removes the agent's sources of skills. Returns whether it had any.
 pub fn remove_sources(agent: &mut AgentBuilder) -> bool {
     !std::mem::take(&mut agent.sources).is_empty()
+}
+
+/// The name that format 1 gave `skill`, if its type is generic.
+pub fn family(skill: &DynSkill) -> Option<&str> {
+    skill.definition().family.as_deref()
 }
 
 /// Logs any event that fits the log so far.

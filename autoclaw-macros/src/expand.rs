@@ -3,7 +3,7 @@
 use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{DeriveInput, Error, Ident, parse_quote};
+use syn::{DeriveInput, Error, GenericParam, Ident, parse_quote};
 
 use crate::validate::Skill;
 
@@ -24,12 +24,29 @@ pub(crate) fn implementation(input: &DeriveInput, skill: &Skill) -> TokenStream 
     let requires = &attributes.requires;
     let env = &attributes.env;
     let examples = &attributes.examples;
+    let instance = attributes.name.is_none().then(|| instance(input));
     let definition = quote! {
-        #sdk::skill::Definition::new(#name, #sdk::skill::join_doc_lines(&[#(#description),*]))
-            #(#flags)* #(.requires(#requires))* #(.env(#env))* #(.example(#examples))*
+        #sdk::skill::Definition::new(#name, #sdk::skill::derive::join_doc_lines(&[#(#description),*]))
+            #(#flags)* #(.requires(#requires))* #(.env(#env))* #(.example(#examples))* #instance
     };
-    let generic = input.generics.type_params().next().is_some();
+    let generic = !input.generics.params.is_empty();
     skill_impl(input, &definition, generic)
+}
+
+/// What adds the arguments of a generic type to its skill's name.
+fn instance(input: &DeriveInput) -> TokenStream {
+    let parts = input.generics.params.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(parameter) => {
+            let name = &parameter.ident;
+            Some(quote!(.instance(::core::any::type_name::<#name>())))
+        }
+        GenericParam::Const(parameter) => {
+            let name = &parameter.ident;
+            Some(quote!(.instance(&::std::string::ToString::to_string(&#name))))
+        }
+        GenericParam::Lifetime(_) => None,
+    });
+    parts.collect()
 }
 
 /// The error, and an impl as well, so that one mistake does not fail every use of the type.
@@ -48,7 +65,7 @@ fn skill_impl(input: &DeriveInput, definition: &TokenStream, conditional: bool) 
     if conditional {
         // The unused `for<'a>` defers the check, which a bound without parameters would get at
         // once.
-        let bound = parse_quote!(for<'__skill> Self: #sdk::skill::Arguments);
+        let bound = parse_quote!(for<'__skill> Self: #sdk::skill::derive::Arguments);
         generics.make_where_clause().predicates.push(bound);
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
@@ -66,7 +83,7 @@ fn skill_impl(input: &DeriveInput, definition: &TokenStream, conditional: bool) 
 }
 
 /// The SDK's path, under whatever name the user's manifest gives it.
-fn sdk() -> TokenStream {
+pub(crate) fn sdk() -> TokenStream {
     let name = match crate_name("autoclaw-core") {
         Ok(FoundCrate::Name(name)) => name,
         // The SDK's own code, tests and examples all know it by its real name.

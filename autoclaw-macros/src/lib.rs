@@ -1,7 +1,9 @@
-//! `#[derive(Skill)]` for AutoClaw. Depend on `autoclaw-core`, which re-exports and documents it.
+//! `#[derive(Skill)]` and `#[skill]` for AutoClaw. Depend on `autoclaw-core`, which re-exports and documents them.
 
 mod attributes;
 mod expand;
+mod function;
+mod signature;
 mod validate;
 
 use proc_macro::TokenStream;
@@ -31,4 +33,14 @@ pub fn derive_skill(input: TokenStream) -> TokenStream {
         Err(error) => expand::fallback(&input, &error),
     }
     .into()
+}
+
+/// Makes a function a skill. It takes the attributes of [`Skill`](derive@Skill).
+///
+/// The function stays as it is. Beside it comes a struct of its arguments, named in camel case, which
+/// is what you register. Its parameters take doc comments, `#[serde(…)]` and `#[schemars(…)]`, as
+/// fields do. One of them can be a `&Context`, or a `&Context<D>` for a dependency.
+#[proc_macro_attribute]
+pub fn skill(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    function::expand(arguments.into(), item.into()).into()
 }

@@ -69,8 +69,8 @@ fn shape(input: &DeriveInput) -> Result<()> {
     match inner.into_iter().find(|attribute| attribute.path().is_ident("skill")) {
         Some(misplaced) => Err(Error::new_spanned(
             misplaced,
-            "`#[skill]` belongs on the type; describe a field with a doc comment, and constrain \
-             it with `#[schemars(…)]`",
+            "`#[skill]` belongs on the type or function; describe an argument with a doc comment, \
+             and constrain it with `#[schemars(…)]`",
         )),
         None => Ok(()),
     }

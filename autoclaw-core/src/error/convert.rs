@@ -1,6 +1,6 @@
 //! Gives other libraries' errors their codes.
 
-use std::{error::Error as StdError, io, iter, sync::Arc};
+use std::{error::Error as StdError, fmt, io, iter};
 
 use super::{Code, Error};
 
@@ -17,11 +17,14 @@ fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
 /// The whole chain on one line, since the useful part is often the innermost.
 pub(super) fn describe(error: Cause<'_>) -> String {
     let mut text = String::new();
-    for cause in causes(error).map(ToString::to_string) {
+    for cause in causes(error) {
+        let words = cause
+            .downcast_ref::<Error>()
+            .map_or_else(|| cause.to_string(), |it| it.message().into());
         if text.is_empty() {
-            text = cause;
-        } else if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
+            text = words;
+        } else if !text.contains(&words) {
+            text = format!("{text}: {words}");
         }
     }
     text
@@ -130,12 +133,71 @@ impl From<Box<dyn StdError + Send + Sync>> for Error {
         };
         match error.downcast::<reqwest::Error>() {
             Ok(http) => (*http).into(),
-            Err(other) => {
-                let code = code_of(&*other).unwrap_or(Code::SkillFailed);
-                let mut ours = Self::new(code, describe(&*other));
-                ours.0.source = Some(Arc::from(other));
-                ours
+            Err(other) => Self::from_report(other),
+        }
+    }
+}
+
+#[cfg(feature = "anyhow")]
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::from_report(error)
+    }
+}
+
+impl Error {
+    /// The error that `report` lends, such as an `anyhow::Error`. It is kept as the source.
+    pub(crate) fn from_report(
+        report: impl AsRef<dyn StdError + Send + Sync> + Send + Sync + 'static,
+    ) -> Self {
+        Self::from_chain(report.as_ref()).with_source(Report(Box::new(report)))
+    }
+
+    /// An error with the words of all of `chain`, and the code of its outermost cause that has one.
+    pub(crate) fn from_chain(chain: Cause<'_>) -> Self {
+        let ours = causes(chain).find_map(|cause| cause.downcast_ref::<Self>().cloned());
+        let mut error =
+            ours.unwrap_or_else(|| Self::new(code_of(chain).unwrap_or(Code::SkillFailed), ""));
+        error.0.message = describe(chain);
+        for http in causes(chain).filter_map(|cause| cause.downcast_ref::<reqwest::Error>()) {
+            error.0.status = error.0.status.or(http.status().map(|status| status.as_u16()));
+            // Keys often travel in the query, and this text may reach a model.
+            if let Some(query) = http.url().and_then(|url| url.query()) {
+                error.0.message = error.0.message.replace(&format!("?{query}"), "");
             }
         }
+        error
+    }
+
+    /// The first `E` among the causes.
+    pub(crate) fn caused_by<E: StdError + 'static>(&self) -> Option<&E> {
+        causes(self.0.source.as_deref()?).find_map(|cause| cause.downcast_ref())
+    }
+}
+
+/// Stands in a chain of causes for the error that it holds.
+struct Report(Box<dyn AsRef<dyn StdError + Send + Sync> + Send + Sync>);
+
+impl Report {
+    fn lent(&self) -> Cause<'_> {
+        (*self.0).as_ref()
+    }
+}
+
+impl StdError for Report {
+    fn source(&self) -> Option<Cause<'_>> {
+        Some(self.lent())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.lent(), f)
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.lent(), f)
     }
 }

@@ -205,14 +205,10 @@ impl Error {
         json
     }
 
-    /// Whether [`with_source`](Self::with_source) was given an `E`. Go by this or by the code, and
+    /// Whether an `E` is among its causes. Go by this or by the code, and
     /// never by the message.
     pub fn is_caused_by<E: std::error::Error + 'static>(&self) -> bool {
         self.caused_by::<E>().is_some()
-    }
-
-    pub(crate) fn caused_by<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        self.0.source.as_ref()?.downcast_ref()
     }
 
     /// Rewrites every text of the error. A source that `rewrite` would change is dropped.

@@ -2,8 +2,12 @@ use std::time::Duration;
 
 use crate::{
     error::{Code, Error, Result},
+    message::{Blob, text},
+    search::spaced,
     state::Permissions,
 };
+
+const MAX_NAME_BYTES: usize = 64;
 
 /// A skill's name and rules: everything about it but its schema and its code.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +30,8 @@ pub struct Definition {
     pub deferred: bool,
     /// Whether the SDK wrote it.
     pub(crate) stock: bool,
+    /// The name without the arguments of its type, if that is generic.
+    pub(crate) family: Option<String>,
     /// How long a call may take. Time spent waiting for a person does not count.
     pub timeout: Duration,
     /// Programs that must be on `PATH`.
@@ -60,6 +66,7 @@ impl Definition {
             stub_in_replay: false,
             deferred: false,
             stock: false,
+            family: None,
             timeout: Duration::from_secs(60),
             requires: Vec::new(),
             env: Vec::new(),
@@ -96,6 +103,24 @@ impl Definition {
     #[must_use]
     pub fn stock(self) -> Self {
         Self { stock: true, ..self }
+    }
+
+    /// Adds an argument of a generic type to the name, so that `Create<Ticket>` is `create_ticket`. It is
+    /// public for the derive.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn instance(mut self, argument: &str) -> Self {
+        self.family.get_or_insert_with(|| self.name.clone());
+        let paths = argument.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
+        for path in paths.filter(|path| !path.is_empty()) {
+            let unqualified = path.rsplit(':').next().unwrap_or(path);
+            self.name += &format!("_{}", spaced(unqualified).replace(' ', "_").to_lowercase());
+        }
+        if self.name.len() > MAX_NAME_BYTES {
+            let hash = Blob::new(self.name.clone());
+            self.name = format!("{}_{}", text::head(&self.name, 55), &hash.id().as_str()[..8]);
+        }
+        self
     }
 
     /// Whether the SDK wrote it.
@@ -142,7 +167,7 @@ impl Definition {
 
     /// Whether every provider accepts the name.
     pub fn has_legal_name(&self) -> bool {
-        self.name.len() <= 64
+        self.name.len() <= MAX_NAME_BYTES
             && self.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
     }

@@ -5,6 +5,9 @@
 mod catalogue;
 mod context;
 mod definition;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod derive;
 mod dynamic;
 mod index;
 mod isolate;
@@ -52,19 +55,6 @@ pub const RESERVED_NAMES: [&str; 4] = ["final_answer", "recall", SEARCH_SKILLS, 
 pub trait Skill: DeserializeOwned + JsonSchema + Send + 'static {
     /// The skill's name, description and rules.
     fn definition() -> Definition;
-}
-
-/// The bounds of [`Skill`], for the derive to name.
-#[doc(hidden)]
-pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {}
-
-impl<T: DeserializeOwned + JsonSchema + Send + 'static> Arguments for T {}
-
-/// The text of a doc comment, for the derive.
-#[doc(hidden)]
-pub fn join_doc_lines(lines: &[&str]) -> String {
-    let lines: Vec<_> = lines.iter().map(|line| line.trim_prefix(' ')).collect();
-    lines.join("\n").trim().to_owned()
 }
 
 /// What a [`Skill`] does. `D` is what it depends on, such as a connection pool.

@@ -36,6 +36,7 @@ mod folders;
 mod folds;
 #[cfg(all(feature = "postgres", feature = "sqlite", feature = "workflow"))]
 mod formats;
+mod functions;
 mod goals;
 mod hooks;
 mod hosted;

@@ -3,13 +3,36 @@
 //! A transcript from an earlier release has to keep replaying. It pins the application's behaviour
 //! and not the SDK's, so where the two releases differ, the recording decides.
 
-use autoclaw_core::{Code, Outcome, Result, hook::SkillCall, message::Output, replay};
+use autoclaw_core::{
+    Code, Outcome, Result,
+    hook::SkillCall,
+    message::Output,
+    replay,
+    session::{Event, Transcript},
+    skill::DynSkill,
+};
 
 use super::player::Player;
 
 /// Whether the repeat guard let an answer count. It no longer does after calls with effects.
 pub(super) fn is_conclusion(by: &str, outcome: Outcome) -> bool {
     by == "repeat_stop" && outcome == Outcome::Answered
+}
+
+/// `skill` under the name that `recorded` has for it. That of a generic type was once without its
+/// arguments.
+pub(super) fn under_its_recorded_name(skill: DynSkill, recorded: &Transcript) -> DynSkill {
+    let lists = |name: &str| {
+        recorded.events.iter().any(|event| {
+            matches!(event, Event::Prompt(prompt) if prompt.tools.iter().any(|it| it.name == name))
+        })
+    };
+    match replay::family(&skill).map(String::from) {
+        Some(family) if lists(&family) && !lists(skill.name()) => {
+            skill.with_definition(|definition| definition.name = family)
+        }
+        _ => skill,
+    }
 }
 
 /// Lets a call that ran in the recording run now, although it may hold a placeholder.

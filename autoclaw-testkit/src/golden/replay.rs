@@ -17,6 +17,7 @@ use super::{
     drive::drive,
     environment::{MISMATCH, rerun, still_clock},
     fitting::Reroute,
+    outgrown,
     player::Player,
     settings::Golden,
     sourced::Sourced,
@@ -87,6 +88,7 @@ impl Golden {
         let has_sources = replay::remove_sources(&mut agent);
         let mut own_skills = BTreeSet::new();
         let agent = agent.map_skills(|skill| {
+            let skill = outgrown::under_its_recorded_name(skill, recorded);
             own_skills.insert(skill.name().to_owned());
             let rules = skill.definition();
             let runs = self
