@@ -15,6 +15,7 @@ mod background;
 pub mod backoff;
 pub mod builtin;
 pub mod compaction;
+pub mod conversation;
 pub mod doctor;
 mod engine;
 pub mod error;
@@ -29,6 +30,7 @@ pub mod human;
 pub mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+pub mod memory;
 pub mod message;
 mod net;
 pub mod policy;
@@ -42,6 +44,7 @@ pub mod state;
 pub mod telemetry;
 #[cfg_attr(not(feature = "local"), allow(dead_code, reason = "only `local` has workspaces"))]
 mod trust;
+pub mod web;
 #[cfg(feature = "workflow")]
 pub mod workflow;
 #[cfg(feature = "local")]

@@ -9,10 +9,11 @@ use crate::{
     agent::{AgentBuilder, Session},
     error::{Error, Result},
     hook::{ModelCall, Turn},
+    human::{Approval, Verdict},
     message::{Response, Route, field_order},
     provider::{Model, Provider},
     session::{Event, Transcript, View},
-    skill::{DynSkill, Schema},
+    skill::{Context, DynSkill, Schema},
     state::Secrets,
 };
 
@@ -44,6 +45,11 @@ pub fn remove_sources(agent: &mut AgentBuilder) -> bool {
 /// The name that format 1 gave `skill`, if its type is generic.
 pub fn family(skill: &DynSkill) -> Option<&str> {
     skill.definition().family.as_deref()
+}
+
+/// Puts a sub-agent's recorded `approval` to the person behind `cx`.
+pub async fn relay(cx: &Context, approval: &Approval) -> Result<Verdict> {
+    cx.call.human.approve(&cx.call.session, approval).await
 }
 
 /// Logs any event that fits the log so far.

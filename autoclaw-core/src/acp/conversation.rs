@@ -74,7 +74,7 @@ impl Conversation {
     pub(super) fn retell(&self, records: &[Arc<Record>], editor: &Client) -> Result<()> {
         let mut view = View::default();
         records.iter().try_for_each(|record| self.tell_of(record, &mut view, editor, false))?;
-        view.pending_calls()
+        view.waiting()
             .find_map(PendingCall::open_question)
             .map_or(Ok(()), |question| self.put(question, editor))
     }
@@ -163,7 +163,12 @@ impl Conversation {
                 }
                 Update::Logged(record) => self.tell_of(&record, &mut view, editor, true)?,
                 // The logged events say the same.
-                Update::CallDelta { .. } | Update::Call { .. } | Update::Result { .. } => {}
+                Update::Started { .. }
+                | Update::Replied
+                | Update::Delegate { .. }
+                | Update::CallDelta { .. }
+                | Update::Call { .. }
+                | Update::Result { .. } => {}
                 Update::Done(reply) => return Ok(reply),
             }
         }

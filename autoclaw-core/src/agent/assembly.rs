@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     hook::Middleware,
     message::{CALL_SKILL, HostedTool, ToolSpec},
-    policy::{AnswerCheck, AskAgain, AttachmentLimits, Fallback, Repair},
+    policy::{AnswerCheck, AskAgain, AttachmentLimits, Fallback, Instructions, Repair},
     provider::{FINAL_ANSWER, Model},
     skill::{DynSkill, Skills},
 };
@@ -93,6 +93,7 @@ impl AgentBuilder {
             chain.push(Arc::new(Fallback(fallbacks)));
         }
         chain.extend(self.middleware.iter().cloned());
+        chain.push(Arc::new(Instructions));
         chain.push(Arc::new(self.budget.clone()));
         chain.push(Arc::new(self.repeat_guard.clone()));
         chain.push(Arc::new(AnswerCheck));

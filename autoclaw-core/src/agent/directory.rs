@@ -1,4 +1,4 @@
-//! The turns that run in this process, so that any handle on a session can reach its turn.
+//! The turns that run in this process, so that any handle on a session, and any delegate, can reach its turn.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,7 +10,9 @@ use tokio::runtime;
 
 use super::{inbox::Inbox, mail::Mailroom};
 use crate::{
+    engine::Turn,
     session::{Store, store_address},
+    skill::Context,
     state::SessionKey,
 };
 
@@ -19,14 +21,23 @@ static DIRECTORY: Mutex<BTreeMap<usize, Turns>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Turns {
-    inboxes: BTreeMap<SessionKey, Arc<Inbox>>,
+    running: BTreeMap<SessionKey, (Turn, Arc<Inbox>)>,
     /// One for each runtime, because a runtime that nobody drives would hold up the others' mail.
     mailrooms: HashMap<runtime::Id, Weak<Mailroom>>,
 }
 
 /// The inbox of the turn that `session` of `store` is running here.
 pub(super) fn find(store: &Arc<dyn Store>, session: &SessionKey) -> Option<Arc<Inbox>> {
-    DIRECTORY.lock().get(&store_address(store))?.inboxes.get(session).cloned()
+    entry(store, session).map(|(_, inbox)| inbox)
+}
+
+/// The turn that has made the call behind `cx`, if an agent runs that turn.
+pub(crate) fn turn_of<D>(cx: &Context<D>) -> Option<Turn> {
+    entry(cx.call.store.as_ref()?, &cx.call.session).map(|(turn, _)| turn)
+}
+
+fn entry(store: &Arc<dyn Store>, session: &SessionKey) -> Option<(Turn, Arc<Inbox>)> {
+    DIRECTORY.lock().get(&store_address(store))?.running.get(session).cloned()
 }
 
 /// Keeps a turn in the directory until it is dropped.
@@ -36,10 +47,12 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(store: Arc<dyn Store>, session: SessionKey, inbox: Arc<Inbox>) -> Self {
+    pub(super) fn new(turn: &Turn, inbox: Arc<Inbox>) -> Self {
+        let store = turn.store().clone();
+        let session = turn.session().clone();
         let mut directory = DIRECTORY.lock();
         let turns = directory.entry(store_address(&store)).or_default();
-        turns.inboxes.insert(session.clone(), inbox);
+        turns.running.insert(session.clone(), (turn.clone(), inbox));
         Self { store, session }
     }
 
@@ -61,8 +74,8 @@ impl Drop for Listing {
     fn drop(&mut self) {
         let mut directory = DIRECTORY.lock();
         let Some(turns) = directory.get_mut(&store_address(&self.store)) else { return };
-        turns.inboxes.remove(&self.session);
-        if turns.inboxes.is_empty() {
+        turns.running.remove(&self.session);
+        if turns.running.is_empty() {
             directory.remove(&store_address(&self.store));
         }
     }

@@ -1,5 +1,6 @@
 //! An agent, its sessions and their turns.
 
+mod answers;
 mod ask;
 mod assembly;
 mod builder;
@@ -7,6 +8,8 @@ mod delegate;
 mod directory;
 mod inbox;
 mod mail;
+mod relay;
+mod replacement;
 mod run;
 mod session;
 mod start;
@@ -18,17 +21,20 @@ use std::{fmt, sync::Arc};
 use tokio::sync::OnceCell;
 
 pub use self::{
+    answers::{AnswerUpdate, Answers},
     builder::{AgentBuilder, Extension},
     session::Session,
     turn_builder::TurnBuilder,
     updates::Updates,
 };
+pub(crate) use self::{directory::turn_of, start::Word};
 pub use crate::engine::{Reply, Typed, Update};
 use crate::{
     engine::AgentConfig,
     error::{Error, Result},
     provider::Model,
-    session::{Archive, View, epilogue},
+    search::Ranker,
+    session::{Archive, Store, View, epilogue},
     skill::Skills,
     state::{Secrets, SessionId, SessionKey, Tenant, TenantState},
 };
@@ -203,6 +209,14 @@ impl Agent {
             .await
         };
         self.built.requirements_met.get_or_try_init(check).await.copied()
+    }
+
+    pub(crate) fn store(&self) -> &Arc<dyn Store> {
+        &self.built.settings.store
+    }
+
+    pub(crate) fn ranker(&self) -> &Ranker {
+        &self.built.config.ranker
     }
 
     fn settings(&self) -> &AgentBuilder {

@@ -4,12 +4,18 @@ use std::{sync::Arc, time::Duration};
 
 use tracing::{Instrument, field::debug};
 
-use super::{Reply, Session, directory::Listing, inbox::Inbox, start::Start};
+use super::{
+    Reply, Session, Update,
+    delegate::Delegation,
+    directory::Listing,
+    inbox::Inbox,
+    start::{Action, Start},
+};
 use crate::{
     engine::{Turn, TurnConfig, spans},
     error::{Code, Error, Result},
     hook::{StepDecision, StopDecision},
-    session::{Ending, Event, Outcome, epilogue},
+    session::{Earlier, Ending, Event, PendingCall, epilogue},
 };
 
 /// How long middleware has to pass a cancelled request's error on, and to count what it used.
@@ -26,8 +32,12 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) async fn open(session: &Session, mut config: TurnConfig) -> Result<Self> {
-        config.depth = session.caller().map_or(0, |caller| caller.depth + 1);
-        config.for_call = session.caller().map(|caller| caller.call);
+        if let Some(Delegation { cx, caller }) = session.delegation() {
+            config.depth = cx.call.depth + 1;
+            config.for_call = Some(cx.handle());
+            config.caller.clone_from(caller);
+            config.cancel = cx.cancellation().child_token();
+        }
         let turn =
             Turn::open(session.log().clone(), session.agent().config().clone(), config).await?;
         let inbox = Arc::new(Inbox::new(turn.cancellation().clone()));
@@ -47,6 +57,11 @@ impl Driver {
         self.register();
         let span = self.turn.span();
         let mut result = self.run_to_its_end(start).instrument(span.clone()).await;
+        if self.has_worked_for_its_caller() {
+            let is_open = self.turn.view().turn().is_some();
+            let reported = self.turn.report_to_callers(is_open).await;
+            result = result.and_then(|reply| reported.map(|()| reply));
+        }
         match &mut result {
             Ok(reply) => {
                 span.record("autoclaw.outcome", debug(reply.outcome));
@@ -68,8 +83,7 @@ impl Driver {
     /// Lets other handles and other workers reach the turn.
     fn register(&mut self) {
         let turn = &self.turn;
-        let listing =
-            Listing::new(turn.store().clone(), turn.session().clone(), self.inbox.clone());
+        let listing = Listing::new(turn, self.inbox.clone());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(listing.mailroom(runtime.id()).deliver(
                 Arc::downgrade(self.session.log()),
@@ -84,7 +98,24 @@ impl Driver {
         }
     }
 
-    async fn run_to_its_end(&self, start: Start) -> Result<Reply> {
+    fn has_worked_for_its_caller(&self) -> bool {
+        self.session.delegation().is_some_and(|it| self.turn.view().works_for(it.cx.handle()))
+    }
+
+    /// What has become of this turn, if it is a delegate's whose call has run before.
+    fn earlier_run(&self, start: &Start) -> Option<Earlier> {
+        let cx = &self.session.delegation()?.cx;
+        let index = cx.count(self.session.id().as_str());
+        self.turn.view().earlier_turn(cx.handle(), index).filter(|_| start.is_new_turn())
+    }
+
+    async fn run_to_its_end(&self, mut start: Start) -> Result<Reply> {
+        match self.earlier_run(&start) {
+            Some(Earlier::Ended(turn)) => return Ok(Reply::of(*turn, None)),
+            Some(Earlier::Failed(error)) => return Err(error),
+            Some(Earlier::Unfinished) => start = Start::new(Action::Resume(Vec::new())),
+            None => {}
+        }
         self.begin(start).await?;
         self.inbox.open();
         let result = tokio::select! {
@@ -125,23 +156,25 @@ impl Driver {
                 self.inbox.close().await;
                 self.inbox.log_messages(turn).await?;
                 turn.append(Event::TurnPaused).await?;
-                return Ok(self.reply(String::new(), Outcome::Waiting));
+                return Ok(self.reply(Some(turn.view().waiting().cloned().collect())));
             }
             self.inbox.log_messages(turn).await?;
 
             let (ending, concluded) = self.ending();
             let Some(ending) = ending else {
-                if let Some(prompt) = turn.renew_offer().await {
+                if let Some(prompt) = turn.renew_offer(turn.whole_context()).await {
                     turn.append(prompt).await?;
                 }
                 if !concluded {
                     self.before_step().await?;
                 }
                 turn.step().await?;
+                turn.report_to_callers(true).await?;
                 continue;
             };
             if (concluded || self.may_stop(&ending).await?) && self.inbox.close_if_empty().await {
-                let reply = self.reply(ending.text, ending.outcome);
+                let reply =
+                    Reply { text: ending.text, outcome: ending.outcome, ..self.reply(None) };
                 turn.append(Event::TurnEnded { outcome: reply.outcome }).await?;
                 return Ok(reply);
             }
@@ -179,17 +212,30 @@ impl Driver {
     }
 
     async fn begin(&self, start: Start) -> Result<()> {
+        let start = Box::pin(start.resolve_replacement(&self.turn)).await?;
         // A source can be slow. A message is still logged if the turn is cancelled meanwhile, so
         // that it can be resumed.
         let cancel = self.turn.cancellation();
-        let prompt = cancel.run_until_cancelled(self.turn.renew_offer()).await.flatten();
+        let offering = self.turn.renew_offer(start.context(&self.session, &self.turn));
+        let prompt = cancel.run_until_cancelled(offering).await.flatten();
         start.check(&self.session, &self.turn)?;
         if start.is_new_turn() && self.turn.view().turn().is_some() {
             self.end_with(&Error::new(Code::Cancelled, "the turn was left unfinished")).await?;
         }
         let mut events = Vec::from_iter(prompt);
         events.extend(start.into_events(&self.session, &self.turn)?);
-        self.turn.append_together(events).await
+        // The callers hear of it first, so that no crash can leave a turn open that they do not know.
+        self.turn.report_to_callers(true).await?;
+        self.turn.append_together(events).await?;
+        self.turn.show(|| {
+            let view = self.turn.view();
+            Update::Started {
+                turn: view.latest_turn().map_or(0, |(started, _)| started),
+                steps: view.turn().map_or(0, |turn| turn.steps),
+                open: view.pending_calls().chain(view.relayed_calls()).cloned().collect(),
+            }
+        });
+        Ok(())
     }
 
     async fn fail(&self, error: &Error) -> Result<()> {
@@ -209,23 +255,8 @@ impl Driver {
         view.turn().map_or((None, false), |turn| (turn.ending.clone(), turn.concluding.is_some()))
     }
 
-    fn reply(&self, text: String, outcome: Outcome) -> Reply {
-        let view = self.turn.view();
-        let turn = view.turn().cloned().unwrap_or_default();
-        let asked = view
-            .pending_calls()
-            .filter(|call| call.open_approval().is_some() || call.open_question().is_some());
-        let concluded_by = turn.concluding.map(|(by, _)| by);
-        Reply {
-            text,
-            citations: turn.citations,
-            outcome,
-            concluded_by,
-            steps: turn.steps,
-            usage: turn.usage,
-            usage_by_model: turn.usage_by_model,
-            waiting: asked.cloned().collect(),
-        }
+    fn reply(&self, waiting: Option<Vec<PendingCall>>) -> Reply {
+        Reply::of(self.turn.view().turn().cloned().unwrap_or_default(), waiting)
     }
 }
 

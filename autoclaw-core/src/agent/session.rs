@@ -1,13 +1,14 @@
 use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
-use serde_json::Value;
 
 use super::{
-    Agent, TurnBuilder, directory,
+    Agent, TurnBuilder,
+    delegate::Delegation,
+    directory,
     mail::{self, Letter},
     run::Driver,
-    start::Action,
+    start::{Action, Word},
 };
 use crate::{
     engine::{Turn, TurnConfig},
@@ -37,32 +38,23 @@ pub struct Session {
 struct Shared {
     agent: Agent,
     log: Arc<Log>,
-    caller: Option<Caller>,
-}
-
-/// The call that a delegate's session works for.
-pub(super) struct Caller {
-    pub(super) session: SessionId,
-    pub(super) call: Handle,
-    /// How many calls lie between that session and the one that the application opened.
-    pub(super) depth: usize,
-    pub(super) context: Option<Arc<Value>>,
+    delegation: Option<Delegation>,
 }
 
 impl Session {
-    pub(super) fn new(agent: Agent, id: SessionId, caller: Option<Caller>) -> Self {
+    pub(super) fn new(agent: Agent, id: SessionId, delegation: Option<Delegation>) -> Self {
         let key = SessionKey::new(agent.tenant(), id);
         let log = Log::new(agent.settings().store.clone(), key, agent.built.empty_view.clone());
-        let shared = Shared { agent, log: Arc::new(log), caller };
+        let shared = Shared { agent, log: Arc::new(log), delegation };
         Self { shared: Arc::new(shared) }
     }
 
-    pub(super) fn log(&self) -> &Arc<Log> {
+    pub(crate) fn log(&self) -> &Arc<Log> {
         &self.shared.log
     }
 
-    pub(super) fn caller(&self) -> Option<&Caller> {
-        self.shared.caller.as_ref()
+    pub(super) fn delegation(&self) -> Option<&Delegation> {
+        self.shared.delegation.as_ref()
     }
 
     /// The session's id.
@@ -88,23 +80,52 @@ impl Session {
         TurnBuilder::new(self.clone(), Action::IfIdle(message.into()))
     }
 
+    /// Answers the last message afresh, in a turn that takes the place of the last.
+    ///
+    /// The model no longer sees the old turn, and its writes to the state are undone. The log keeps it,
+    /// and its cost still counts. What its calls did to the world stands, and the model is told of those.
+    /// The new turn has the old one's context, instructions and filter, unless you give others.
+    ///
+    /// ```
+    /// use autoclaw_core::prelude::*;
+    ///
+    /// async fn try_again(session: &Session) -> Result<Reply> {
+    ///     session.send("Name a port.").await?;
+    ///     session.regenerate().await?;
+    ///     session.edit("Name a port in Brittany.").await
+    /// }
+    /// ```
+    pub fn regenerate(&self) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Replace(None))
+    }
+
+    /// As [`regenerate`](Self::regenerate), with `message` in the place of the last one.
+    pub fn edit(&self, message: impl Into<Input>) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Replace(Some(message.into())))
+    }
+
     /// Goes on with a turn that is waiting, was interrupted or has failed.
     ///
     /// Read-only and idempotent calls that were open run again. Any other that had started gets
     /// `ERROR_OUTCOME_UNKNOWN`.
     pub fn resume(&self) -> TurnBuilder {
-        TurnBuilder::new(self.clone(), Action::Resume)
+        self.resume_with(Vec::new())
+    }
+
+    /// Logs all that a person has said on the waiting calls, and resumes.
+    pub(crate) fn resume_with(&self, words: Vec<(Handle, Word)>) -> TurnBuilder {
+        TurnBuilder::new(self.clone(), Action::Resume(words))
     }
 
     /// Logs a person's decision on a call in [`Reply::waiting`](super::Reply::waiting), and
     /// resumes.
     pub fn decide(&self, call: Handle, verdict: Verdict) -> TurnBuilder {
-        TurnBuilder::new(self.clone(), Action::Decision(call, verdict))
+        self.resume_with(vec![(call, Word::Decision(verdict))])
     }
 
     /// Logs a person's answer to the question of a waiting call, and resumes.
     pub fn respond(&self, call: Handle, answer: Answer) -> TurnBuilder {
-        TurnBuilder::new(self.clone(), Action::Answer(call, answer))
+        self.resume_with(vec![(call, Word::Answer(answer))])
     }
 
     /// Adds a message to the turn that the session runs in this process. The model sees it at its

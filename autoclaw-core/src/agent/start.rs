@@ -9,9 +9,10 @@ use crate::{
     engine::Turn,
     error::{Code, Error, Result},
     human::{Answer, Verdict},
-    message::{Blob, Block, Handle, InOrder, Input, Note, ToolChoice},
-    session::{Event, Origin, PendingCall},
+    message::{Blob, Block, Handle, InOrder, Input, Note, ToolChoice, text},
+    session::{Event, Origin, PendingCall, SkillFilter, View},
     skill::DynSkill,
+    state::check_name,
 };
 
 /// No provider takes a request with more than this.
@@ -19,24 +20,112 @@ const MAX_ATTACHED_BYTES: u64 = 64 << 20;
 
 pub(super) struct Start {
     pub(super) action: Action,
-    pub(super) origin: Option<Origin>,
-    pub(super) context: Option<Arc<Value>>,
-    pub(super) tool_choice: ToolChoice,
+    pub(super) settings: Settings,
+    /// Whether the turn takes the place of the latest.
+    pub(super) replaces: bool,
+    /// What the model has to know of that one.
+    pub(super) standing_effects: Option<Note>,
 }
 
 pub(super) enum Action {
     Message(Input),
     IfIdle(Input),
-    Resume,
-    Decision(Handle, Verdict),
-    Answer(Handle, Answer),
+    /// The last message again, or another in its place.
+    Replace(Option<Input>),
+    Resume(Vec<(Handle, Word)>),
+}
+
+/// What a person says on a waiting call.
+pub(crate) enum Word {
+    Decision(Verdict),
+    Answer(Answer),
+}
+
+/// What the application gives a new turn beside its message.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub(super) origin: Option<Origin>,
+    pub(super) context: Option<Arc<Value>>,
+    pub(super) tool_choice: Option<ToolChoice>,
+    pub(super) instructions: Option<String>,
+    pub(super) skills: Option<SkillFilter>,
+    pub(super) message_id: Option<String>,
+}
+
+impl Settings {
+    /// Those with which a turn `started`.
+    pub(super) fn of(started: Event) -> Self {
+        let Event::TurnStarted {
+            origin,
+            context,
+            tool_choice,
+            instructions,
+            skills,
+            message_id,
+            ..
+        } = started
+        else {
+            return Self::default();
+        };
+        Self {
+            origin: Some(origin),
+            context,
+            tool_choice: Some(tool_choice),
+            instructions,
+            skills: Some(skills),
+            message_id,
+        }
+    }
+
+    pub(super) fn or(self, other: Self) -> Self {
+        Self {
+            origin: self.origin.or(other.origin),
+            context: self.context.or(other.context),
+            tool_choice: self.tool_choice.or(other.tool_choice),
+            instructions: self.instructions.or(other.instructions),
+            skills: self.skills.or(other.skills),
+            message_id: self.message_id.or(other.message_id),
+        }
+    }
+
+    /// Refuses any that a turn which is resumed has already.
+    fn check_for_resuming(&self) -> Result<()> {
+        let given = [
+            ("context", self.context.is_some()),
+            ("tool choice", self.tool_choice.as_ref().is_some_and(|it| !it.is_auto())),
+            ("instructions", self.instructions.is_some()),
+            ("filter on skills", self.skills.is_some()),
+        ];
+        match given.into_iter().find(|(_, is_given)| *is_given) {
+            Some((what, _)) => {
+                Err(invalid(format!("a turn that is resumed keeps the {what} that it began with")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(Code::InvalidInput, message)
 }
 
 impl Start {
+    pub(super) fn new(action: Action) -> Self {
+        Self { action, settings: Settings::default(), replaces: false, standing_effects: None }
+    }
+
+    /// The context that the turn is going to have.
+    pub(super) fn context(&self, session: &Session, turn: &Turn) -> Result<Option<Arc<Value>>> {
+        match session.delegation() {
+            _ if !self.is_new_turn() => turn.whole_context(),
+            Some(delegation) => delegation.cx.call.context.clone(),
+            None => Ok(self.settings.context.clone()),
+        }
+    }
+
     /// Refuses what cannot start, before anything is logged.
     pub(super) fn check(&self, session: &Session, turn: &Turn) -> Result<()> {
         let view = turn.view();
-        let invalid = |message: String| Error::new(Code::InvalidInput, message);
         // Without its workflow, a model would improvise the rest of a run.
         if view.origin() == Some(&Origin::Workflow)
             && claim(turn, &Input::default()) != Some(Origin::Workflow)
@@ -46,53 +135,74 @@ impl Start {
                     "Use `Workflow::run`, `autoclaw workflow` or `autoclaw replay --workflow`.",
                 ));
         }
-        if let Some(caller) = session.caller()
-            && view.origin().is_some()
-            && view.parent() != Some(&caller.session)
-        {
-            return Err(invalid(format!("session `{}` exists, and is no delegate", session.id())));
-        }
+        self.check_parent(session, &view)?;
         match &self.action {
             Action::IfIdle(_) if view.turn().is_some() => {
                 Err(Error::new(Code::SessionBusy, "the session has an unfinished turn"))
             }
             Action::Message(input) | Action::IfIdle(input) => {
                 check_message(input)?;
-                check_choice(&self.tool_choice, session, turn)
+                check_settings(&self.settings, session, turn)
             }
             _ if turn.cancellation().is_cancelled() => Err(Error::cancelled()),
-            _ if self.context.is_some() => {
-                Err(invalid("a turn that is resumed keeps the context that it began with".into()))
-            }
-            _ if !self.tool_choice.is_auto() => Err(invalid(
-                "a tool choice is for a new turn, and not for one that is resumed".into(),
-            )),
-            _ if !view.is_resumable() => {
+            _ => {
+                self.settings.check_for_resuming()?;
+                if view.is_resumable() {
+                    return Ok(());
+                }
                 let message = format!("session `{}` has no unfinished turn", session.id());
                 Err(Error::new(Code::NotFound, message))
+            }
+        }
+    }
+
+    fn check_parent(&self, session: &Session, view: &View) -> Result<()> {
+        let id = session.id();
+        match (session.delegation().map(|it| it.cx.session_id()), view.parent()) {
+            (Some(_), _) if self.settings.context.is_some() && !self.replaces => Err(Error::new(
+                Code::PermissionDenied,
+                "a delegate has the context of its caller, and takes no other",
+            )),
+            (Some(caller), parent) if view.origin().is_some() && parent != Some(caller) => {
+                Err(invalid(format!("session `{id}` exists, and is no delegate")))
+            }
+            // It would run past its parent's limits, and its parent would never hear of it.
+            (None, Some(parent)) => {
+                Err(invalid(format!("session `{id}` works for a call in `{parent}`"))
+                    .with_hint("Go on with that session, or fork this one."))
             }
             _ => Ok(()),
         }
     }
 
     pub(super) fn is_new_turn(&self) -> bool {
-        matches!(self.action, Action::Message(_) | Action::IfIdle(_))
+        !matches!(self.action, Action::Resume(_))
     }
 
     pub(super) fn into_events(self, session: &Session, turn: &Turn) -> Result<Vec<Event>> {
-        let reply = match self.action {
+        let context = if self.is_new_turn() { self.context(session, turn)? } else { None };
+        let settings = Settings { context, ..self.settings };
+        match self.action {
             Action::Message(input) | Action::IfIdle(input) => {
-                let choosing = choice_note(&self.tool_choice);
-                let mut events =
-                    new_turn(session, turn, input, self.origin, self.context, self.tool_choice);
-                events.extend(choosing);
-                return Ok(events);
+                let mut events = new_turn(session, turn, input, settings, self.replaces);
+                events.extend(self.standing_effects.map(Event::Note));
+                Ok(events)
             }
-            Action::Resume | Action::Decision(_, Verdict::Later) => None,
-            Action::Decision(call, verdict) => Some(decision(session, turn, call, verdict)?),
-            Action::Answer(call, given) => Some(answer(turn, call, given)?),
-        };
-        Ok([Event::TurnResumed].into_iter().chain(reply).collect())
+            Action::Replace(_) => Err(Error::new(Code::NotFound, "there is no turn to replace")),
+            Action::Resume(words) => {
+                let mut events = vec![Event::TurnResumed];
+                for (call, word) in words {
+                    match word {
+                        Word::Decision(Verdict::Later) => {}
+                        Word::Decision(verdict) => {
+                            events.push(decision(session, turn, call, verdict)?);
+                        }
+                        Word::Answer(given) => events.push(answer(turn, call, given)?),
+                    }
+                }
+                Ok(events)
+            }
+        }
     }
 }
 
@@ -108,14 +218,43 @@ fn check_message(input: &Input) -> Result<()> {
     Err(Error::new(Code::InvalidInput, fault))
 }
 
-fn check_choice(choice: &ToolChoice, session: &Session, turn: &Turn) -> Result<()> {
-    match choice {
-        ToolChoice::Skill(name) => turn.skill_called(name).map(drop),
-        ToolChoice::Required if !has_tools(session, turn) => {
+fn check_settings(settings: &Settings, session: &Session, turn: &Turn) -> Result<()> {
+    if let Some(filter) = &settings.skills {
+        check_filter(filter, turn)?;
+    }
+    if let Some(id) = &settings.message_id {
+        check_name("message id", id)?;
+    }
+    match &settings.tool_choice {
+        Some(ToolChoice::Skill(name)) => turn.skill_called(name).map(drop),
+        Some(ToolChoice::Required) if !has_tools(session, turn) => {
             Err(Error::new(Code::InvalidInput, "a call is required, and the agent has no skills"))
         }
         _ => Ok(()),
     }
+}
+
+/// A slip in a name would leave the skill that was meant within reach, or out of it.
+fn check_filter(filter: &SkillFilter, turn: &Turn) -> Result<()> {
+    if turn.skills_may_change() {
+        return Ok(());
+    }
+    let skills = turn.skills();
+    let own = || skills.iter().flat_map(|it| it.entries().iter().chain([it])).map(DynSkill::name);
+    let further_down = || skills.iter().flat_map(|it| &it.definition().reaches).map(String::as_str);
+    let only = filter.only.iter().flatten().map(|name| (name, false));
+    for (name, reaches_down) in only.chain(filter.without.iter().map(|name| (name, true))) {
+        let mut known = own().chain(further_down().filter(|_| reaches_down));
+        if !known.any(|skill| text::fits(name, skill) || text::fits(skill, name)) {
+            let error =
+                Error::config(format!("the filter names `{name}`, and there is no such skill"));
+            return Err(match text::nearest(name, own()) {
+                Some(near) => error.with_hint(format!("Did you mean `{near}`?")),
+                None => error,
+            });
+        }
+    }
+    Ok(())
 }
 
 /// Whether the model has anything to call but what every agent has.
@@ -137,12 +276,13 @@ fn new_turn(
     session: &Session,
     turn: &Turn,
     input: Input,
-    origin: Option<Origin>,
-    context: Option<Arc<Value>>,
-    tool_choice: ToolChoice,
+    settings: Settings,
+    replaces: bool,
 ) -> Vec<Event> {
-    let caller = session.caller();
-    let usual = if caller.is_some() { Origin::Delegate } else { Origin::User };
+    let tool_choice = settings.tool_choice.unwrap_or_default();
+    let choosing = choice_note(&tool_choice);
+    let parent = session.delegation().map(|delegation| delegation.cx.session_id().clone());
+    let usual = if parent.is_some() { Origin::Delegate } else { Origin::User };
     let answer = turn.answer_schema().map(|schema| Arc::new(schema.advertised().clone()));
     let note = answer.as_ref().map(|schema| {
         let schema = InOrder(schema);
@@ -157,12 +297,16 @@ fn new_turn(
     });
     let started = Event::TurnStarted {
         answer,
-        origin: origin.or_else(|| claim(turn, &input)).unwrap_or(usual),
-        context: context.or_else(|| caller?.context.clone()),
-        parent: caller.map(|caller| caller.session.clone()),
+        origin: settings.origin.or_else(|| claim(turn, &input)).unwrap_or(usual),
+        context: settings.context,
+        parent,
         tool_choice,
+        instructions: settings.instructions.filter(|text| !text.trim().is_empty()),
+        skills: settings.skills.unwrap_or_default(),
+        message_id: settings.message_id,
+        replaces,
     };
-    [started, Event::User(input)].into_iter().chain(note).collect()
+    [started, Event::User(input)].into_iter().chain(note).chain(choosing).collect()
 }
 
 fn decision(session: &Session, turn: &Turn, call: Handle, verdict: Verdict) -> Result<Event> {
@@ -171,7 +315,7 @@ fn decision(session: &Session, turn: &Turn, call: Handle, verdict: Verdict) -> R
     let approval = open.ok_or_else(|| not_waiting(call, "a decision"))?;
     let verdict = session.agent().settings().approvals.expired(turn, call).unwrap_or(verdict);
     // A slip in an edit, or an agent without the skill, can be put right, so the call keeps waiting.
-    if !matches!(verdict, Verdict::Deny { .. }) {
+    if !matches!(verdict, Verdict::Deny { .. }) && approval.via.is_none() {
         let skills = turn.skills();
         let skill = skills.get(&approval.skill)?;
         if let Verdict::Edit { arguments } = &verdict {

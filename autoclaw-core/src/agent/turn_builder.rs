@@ -8,9 +8,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Reply, Session, Typed, Updates,
+    Answers, Reply, Session, Typed, Updates,
     run::Driver,
-    start::{Action, Start},
+    start::{Action, Settings, Start},
 };
 use crate::{
     engine::{Feed, TurnConfig},
@@ -32,8 +32,14 @@ pub struct TurnBuilder {
 
 impl TurnBuilder {
     pub(super) fn new(session: Session, action: Action) -> Self {
-        let start = Start { action, origin: None, context: None, tool_choice: ToolChoice::Auto };
-        Self { session, start: Ok(start) }
+        Self { session, start: Ok(Start::new(action)) }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        if let Ok(start) = &mut self.start {
+            change(&mut start.settings);
+        }
+        self
     }
 
     /// Gives the turn a value that skills and middleware can read, such as who is asking.
@@ -57,12 +63,59 @@ impl TurnBuilder {
     ///     Ok(cx.context::<User>()?.id)
     /// }
     /// ```
-    pub fn context(mut self, context: impl Serialize) -> Self {
-        self.start = self.start.and_then(|start| {
-            let value = json::canonical(&context).map_err(|error| error.context("the context"))?;
-            Ok(Start { context: Some(Arc::new(value)), ..start })
-        });
-        self
+    pub fn context(self, context: impl Serialize) -> Self {
+        match json::canonical(&context) {
+            Ok(value) => self.set(|turn| turn.context = Some(Arc::new(value))),
+            Err(error) => Self { start: Err(error.context("the context")), ..self },
+        }
+    }
+
+    /// Tells the model something that holds for this turn, such as the user's language or the date.
+    ///
+    /// It follows the message, so the cached prefix stays valid. It is not sent again while it stays the
+    /// same, and the model is told when it changes or lapses. A second call adds a line.
+    ///
+    /// ```
+    /// use autoclaw_core::prelude::*;
+    ///
+    /// async fn ask(session: &Session) -> Result<Reply> {
+    ///     let turn = session.send("What is on today?").instructions("Answer in French.");
+    ///     turn.only_skills(["calendar_*"]).without_skills(["calendar_delete"]).await
+    /// }
+    /// ```
+    pub fn instructions(self, instructions: impl AsRef<str>) -> Self {
+        self.set(|turn| {
+            let all = turn.instructions.get_or_insert_default();
+            if !all.is_empty() {
+                all.push('\n');
+            }
+            all.push_str(instructions.as_ref());
+        })
+    }
+
+    /// Lets the turn use only these skills. A `*` at the end of a name stands for any ending.
+    ///
+    /// A call to another is denied, and no search finds it. Skills that start every request stay there,
+    /// for the cache's sake. A sub-agent that is named keeps all of its own. It is an error to name a
+    /// skill that the agent cannot have.
+    pub fn only_skills(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.set(|turn| {
+            let only = turn.skills.get_or_insert_default().only.get_or_insert_default();
+            only.extend(names.into_iter().map(Into::into));
+        })
+    }
+
+    /// Keeps these skills from the turn and from its sub-agents, as [`only_skills`](Self::only_skills)
+    /// keeps all others.
+    pub fn without_skills(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.set(|turn| {
+            turn.skills.get_or_insert_default().without.extend(names.into_iter().map(Into::into));
+        })
+    }
+
+    /// Gives the message an id of yours, of up to 256 bytes, which [`Session::conversation`] gives back.
+    pub fn message_id(self, id: impl Into<String>) -> Self {
+        self.set(|turn| turn.message_id = Some(id.into()))
     }
 
     /// Makes the model call some skill, one skill or none in the turn's first step. After that it is
@@ -78,15 +131,13 @@ impl TurnBuilder {
     ///     session.send("When is high tide?").tool_choice(ToolChoice::skill("tide")).await
     /// }
     /// ```
-    pub fn tool_choice(mut self, tool_choice: ToolChoice) -> Self {
-        self.start = self.start.map(|start| Start { tool_choice, ..start });
-        self
+    pub fn tool_choice(self, tool_choice: ToolChoice) -> Self {
+        self.set(|turn| turn.tool_choice = Some(tool_choice))
     }
 
     /// Says who or what starts the turn, if that is not the user. It holds for a new turn only.
-    pub fn origin(mut self, origin: Origin) -> Self {
-        self.start = self.start.map(|start| Start { origin: Some(origin), ..start });
-        self
+    pub fn origin(self, origin: Origin) -> Self {
+        self.set(|turn| turn.origin = Some(origin))
     }
 
     /// Runs the turn as a stream of [`Update`](super::Update)s, which ends with `Done` or with an
@@ -103,6 +154,29 @@ impl TurnBuilder {
         let schema = Schema::of::<T>()?;
         let Typed { value, reply } = self.answer_json(schema.clone()).await?;
         Ok(Typed { value: schema.parse(&value)?, reply })
+    }
+
+    /// As [`answer`](Self::answer), with the value as it grows.
+    ///
+    /// ```
+    /// use autoclaw_core::{agent::AnswerUpdate, prelude::*};
+    ///
+    /// async fn list(session: &Session) -> Result<()> {
+    ///     let mut updates = session.send("Name ten ports.").stream_answer::<Vec<String>>();
+    ///     while let Some(update) = updates.next().await {
+    ///         match update? {
+    ///             AnswerUpdate::Partial(so_far) => println!("{so_far}"),
+    ///             AnswerUpdate::Done(answer) => println!("{} ports", answer.value.len()),
+    ///             _ => {}
+    ///         }
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn stream_answer<T: DeserializeOwned + JsonSchema + 'static>(mut self) -> Answers<T> {
+        let schema = Schema::of::<T>();
+        self.start = schema.clone().and(self.start);
+        Answers::new(Updates::of(|feed| self.run(Some(feed), schema.clone().ok())), schema)
     }
 
     /// As [`answer`](Self::answer), for a schema that is made at run time.

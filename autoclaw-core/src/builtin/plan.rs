@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     hook::{Middleware, NextCall, SkillCall, StepDecision, Turn},
     message::{Note, Output},
-    skill::{Context, DynSkill, Effect, Execute, Permissions, Skill},
+    skill::{Context, DynSkill, Execute, Permissions, Skill},
 };
 
 const APPROVED: &str = "autoclaw:plan";
@@ -138,7 +138,7 @@ impl Middleware for Gate {
             call.require_approval("it is the plan for the work");
             return next.run(call).await;
         }
-        if call.skill().definition().effect != Effect::ReadOnly && !is_approved(turn) {
+        if !call.skill().definition().may_run_read_only() && !is_approved(turn) {
             return Err(Error::new(Code::PermissionDenied, "no plan has been approved")
                 .with_hint(format!("Call `{PROPOSE}` first.")));
         }

@@ -87,6 +87,9 @@ fn items(view: &View, before: Handle) -> Vec<Item> {
             InOrder(schema).to_string(),
         );
     }
+    if let Some(instructions) = view.turn().and_then(|turn| turn.instructions.as_ref()) {
+        add("The application's instructions at this point:".into(), instructions.to_string());
+    }
     let mut keys = Vec::new();
     for (key, value) in view.values() {
         match (key.strip_prefix(PINNED), value.as_str()) {

@@ -41,6 +41,7 @@ impl<'a> Engine<'a> {
 
     /// Makes the next request fit. Each stage does nothing unless it has to.
     pub(super) async fn fit(&self) -> Result<()> {
+        self.drop_outdated_instructions().await?;
         self.offer_recall().await?;
         let limits = self.settings.limits(&self.turn.view(), &self.route)?;
         if let Some(limits) = &limits {

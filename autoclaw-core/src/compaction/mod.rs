@@ -13,6 +13,7 @@ mod ledger;
 mod limits;
 mod meter;
 mod outage;
+mod outdated;
 mod pace;
 mod policy;
 mod prune;

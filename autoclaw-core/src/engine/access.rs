@@ -4,13 +4,30 @@ use super::Turn;
 use crate::{
     error::{Code, Error, Result},
     message::text,
-    skill::{DynSkill, not_found},
+    skill::{DynSkill, RESERVED_NAMES, not_found},
 };
 
 impl Turn {
-    /// Whether every middleware [permits](crate::hook::Middleware::permits) `skill` in this turn.
+    /// Whether the turn's [filter](crate::agent::TurnBuilder::only_skills) lets `skill` through, and every
+    /// middleware [permits](crate::hook::Middleware::permits) it.
     pub fn may_use(&self, skill: &DynSkill) -> bool {
-        self.middleware().iter().all(|middleware| middleware.permits(self, skill))
+        self.includes(skill)
+            && !self.excludes(skill.name())
+            && self.middleware().iter().all(|middleware| middleware.permits(self, skill))
+    }
+
+    /// The skills that only lead to others need not be named.
+    fn includes(&self, skill: &DynSkill) -> bool {
+        self.view().turn().is_none_or(|turn| {
+            turn.skills.includes(skill.name())
+                || RESERVED_NAMES.contains(&skill.name())
+                || skill.entries().iter().any(|entry| turn.skills.includes(entry.name()))
+        })
+    }
+
+    fn excludes(&self, name: &str) -> bool {
+        self.view().turn().is_some_and(|turn| turn.skills.excludes(name))
+            || self.caller().is_some_and(|caller| caller.turn().excludes(name))
     }
 
     /// The same, as an `ERROR_PERMISSION_DENIED`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Feed, Observer};
+use super::{Caller, Feed, Observer};
 use crate::{
     error::Result,
     hook::Middleware,
@@ -55,5 +55,7 @@ pub(crate) struct TurnConfig {
     pub(crate) depth: usize,
     /// The last of those calls.
     pub(crate) for_call: Option<Handle>,
+    /// That call with its turn, if that is running.
+    pub(crate) caller: Option<Arc<Caller>>,
     pub(crate) cancel: CancellationToken,
 }

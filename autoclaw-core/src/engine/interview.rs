@@ -1,4 +1,5 @@
-//! Logs a skill's questions and their answers, so that a skill which runs again is not asking anew.
+//! Logs a skill's questions and its delegates' requests for approval, with the replies, so that a skill
+//! which runs again is not asking anew.
 
 use std::sync::Arc;
 
@@ -7,12 +8,16 @@ use parking_lot::Mutex;
 
 use super::{Turn, call::Trail};
 use crate::{
-    error::Result,
-    human::{Answer, Human, Question},
+    error::{Error, Result},
+    human::{Answer, Approval, Human, Question, Verdict},
     message::Handle,
     session::{Event, PendingCall},
+    skill::Definition,
     state::SessionKey,
 };
+
+const CANNOT_WAIT: &str = "the skill that delegated has side effects, so it cannot wait for a person; \
+                           mark it `idempotent`, or use `Agent::as_skill`";
 
 /// The [`Human`] that one run of one call is given.
 pub(super) struct Interview {
@@ -41,12 +46,51 @@ impl Interview {
         }
         answer
     }
+
+    /// The call that this session has for a delegate's `approval`, if that has been logged.
+    fn relayed(&self, approval: &Approval) -> Result<Option<PendingCall>> {
+        let view = self.turn.view();
+        let asked = self.turn.scrubbed(Event::ApprovalAsked(approval.clone()));
+        // A logged permission holds only for the very arguments that the person was shown.
+        let is_it = |logged: &Approval| {
+            asked == Event::ApprovalAsked(Approval { call: approval.call, ..logged.clone() })
+        };
+        let found = view.relayed_calls().find(|call| call.approval.as_ref().is_some_and(is_it));
+        found.map(|call| view.whole_call(call, &self.turn.secrets())).transpose()
+    }
+
+    fn can_wait(&self) -> bool {
+        let view = self.turn.view();
+        view.pending_call(self.call).is_some_and(|it| self.turn.is_a(it, Definition::can_run_again))
+    }
 }
 
 #[async_trait]
 impl Human for Interview {
     fn can_answer(&self) -> bool {
         self.turn.human().can_answer()
+    }
+
+    async fn approve(&self, session: &SessionKey, approval: &Approval) -> Result<Verdict> {
+        if self.relayed(approval)?.is_none() {
+            self.turn.append(Event::ApprovalAsked(approval.clone())).await?;
+        }
+        let relayed = self.relayed(approval)?.ok_or_else(Error::cancelled)?;
+        if let Some(verdict) = relayed.verdict {
+            return Ok(verdict);
+        }
+        let shown = Approval { call: relayed.handle, ..approval.clone() };
+        let verdict = match self.turn.human().approve(session, &shown).await {
+            Ok(Verdict::Later) if self.can_wait() => {
+                self.trail.lock().waiting = true;
+                return Ok(Verdict::Later);
+            }
+            Ok(Verdict::Later) => Verdict::Deny { reason: CANNOT_WAIT.into() },
+            Ok(verdict) => verdict,
+            Err(error) => Verdict::Deny { reason: error.message().into() },
+        };
+        self.turn.append(Event::approval_answered(relayed.handle, verdict.clone())).await?;
+        Ok(verdict)
     }
 
     async fn ask(&self, session: &SessionKey, question: &Question) -> Result<Option<Answer>> {

@@ -8,6 +8,7 @@ mod access;
 mod alone;
 mod call;
 mod config;
+mod delegation;
 mod drafts;
 mod exchange;
 mod interview;
@@ -26,6 +27,7 @@ mod update;
 
 pub use self::{
     call::{NextCall, SkillCall},
+    delegation::Caller,
     reply::{Reply, Typed},
     request::{ModelCall, NextRequest},
     turn::Turn,

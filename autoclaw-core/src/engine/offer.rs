@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use serde_json::Value;
 
 use super::{AgentConfig, Turn};
 use crate::{
+    error::Result,
     message::{Prompt, ToolKind, ToolSpec},
     session::Event,
-    skill::{DynSkill, RESERVED_NAMES, Skills},
+    skill::{DynSkill, RESERVED_NAMES, Requester, Skills},
     state::Secrets,
 };
 
@@ -72,9 +74,11 @@ impl Turn {
     }
 
     /// Asks the sources for their skills, and returns the event to log if the prompt has changed.
-    pub(crate) async fn renew_offer(&self) -> Option<Event> {
+    pub(crate) async fn renew_offer(&self, context: Result<Option<Arc<Value>>>) -> Option<Event> {
         let agent = &self.running.agent;
-        let given = join_all(agent.sources.iter().map(|source| source.skills())).await;
+        let requester = Requester { session: self.session().clone(), context };
+        let given =
+            join_all(agent.sources.iter().map(|source| source.skills_for(&requester))).await;
         let mut offer = self.running.offer.lock();
         let view = self.view();
         if !given.iter().map(Arc::as_ptr).eq(offer.given.iter().map(Arc::as_ptr)) {

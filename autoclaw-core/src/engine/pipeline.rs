@@ -12,7 +12,7 @@ use super::{NextCall, SkillCall, Turn, Update, call::Trail, interview::Interview
 use crate::{
     error::{Code, Error, Result},
     session::{CallResult, Event, PendingCall, Timing},
-    skill::{CallScope, Context, Effect, Permissions, outcome_unknown},
+    skill::{CallScope, Context, Definition, Effect, Permissions, outcome_unknown},
     state::State,
 };
 
@@ -24,11 +24,14 @@ pub(super) struct Finished {
 
 impl Turn {
     /// Runs the open calls, and logs their results in the model's order. Neighbouring read-only
-    /// calls run side by side. Returns `false` if a call is left waiting for a person.
+    /// calls run side by side, and so do neighbouring sub-agents. Returns `false` if a call is left waiting for a person.
     pub(crate) async fn run_calls(&self) -> Result<bool> {
         let open: Vec<_> = self.view().pending_calls().cloned().collect();
-        let reads = |call: &PendingCall| self.effect_of(call) == Effect::ReadOnly;
-        for batch in open.chunk_by(|a, b| reads(a) && reads(b)).collect::<Vec<_>>() {
+        let both = |a: &PendingCall, b: &PendingCall, are: fn(&Definition) -> bool| {
+            self.is_a(a, are) && self.is_a(b, are)
+        };
+        let go_together = |a: &_, b: &_| both(a, b, reads) || both(a, b, Definition::is_sub_agent);
+        for batch in open.chunk_by(go_together).collect::<Vec<_>>() {
             let slots = Slots::new();
             let calls: Vec<_> = batch.iter().map(|call| self.run_and_store(call, &slots)).collect();
             // Results are logged after the batch, so that all of its calls read the same state.
@@ -66,8 +69,12 @@ impl Turn {
     /// Gives each open call a result without running it: `error`, unless it may have taken effect.
     pub(crate) async fn abandon_calls(&self, error: &Error) -> Result<()> {
         let open: Vec<_> = self.view().pending_calls().cloned().collect();
+        for call in &open {
+            self.dismiss_delegates(call.handle).await;
+        }
         for call in open {
-            let error = self.doubt(&call).unwrap_or_else(|| error.clone());
+            let is_safe = self.is_a(&call, |skill| skill.effect != Effect::SideEffects);
+            let error = if call.started && !is_safe { interrupted(&call) } else { error.clone() };
             self.append(Event::Result(CallResult::new(call.handle, &call.call.name, Err(error))))
                 .await?;
         }
@@ -81,23 +88,13 @@ impl Turn {
             return None;
         }
         let view = self.view();
-        let call = view
-            .pending_call(finished.result.call)
-            .filter(|call| self.effect_of(call) == Effect::ReadOnly)?;
+        let call = view.pending_call(finished.result.call).filter(|call| self.is_a(call, reads))?;
         finished.state.is_stale(self.state().committed()).then(|| call.clone())
     }
 
-    /// A skill that is gone may have had any effect before it went.
-    fn effect_of(&self, call: &PendingCall) -> Effect {
-        self.skills()
-            .get(&call.call.name)
-            .map(|skill| skill.definition().effect)
-            .unwrap_or_default()
-    }
-
-    fn doubt(&self, call: &PendingCall) -> Option<Error> {
-        let in_doubt = call.started && self.effect_of(call) == Effect::SideEffects;
-        in_doubt.then(|| outcome_unknown(&call.call.name, "was interrupted"))
+    /// Whether the skill of `call` is of a `kind`. One that is gone may have had any effect before it went.
+    pub(super) fn is_a(&self, call: &PendingCall, kind: fn(&Definition) -> bool) -> bool {
+        self.skills().get(&call.call.name).is_ok_and(|skill| kind(skill.definition()))
     }
 
     /// Runs a call, and stores its attachments at once, so that a long batch does not hold them all.
@@ -128,7 +125,9 @@ impl Turn {
         let mut repairs = open.repairs.clone();
         let mut mended = None::<Value>;
         let run = async {
-            self.doubt(open).map_or(Ok(()), Err)?;
+            if open.started && !self.is_a(open, Definition::can_run_again) {
+                return Err(interrupted(open));
+            }
             whole.as_ref().map_err(Error::clone)?;
             let skill = self.skill_called(&call.name)?;
             // The faults in its arguments would tell of a skill that was kept from the model.
@@ -170,6 +169,7 @@ impl Turn {
         }
         // While it is held, the view has to copy the whole state to change one key.
         drop(state);
+        self.dismiss_delegates(result.call).await;
         self.append_timed(Event::Result(result), Some(timing)).await
     }
 
@@ -193,11 +193,20 @@ impl Turn {
             }),
             store: Some(self.store().clone()),
             depth: running.own.depth,
-            context: self.view().whole_context(&self.secrets()),
+            counts: Arc::default(),
+            context: self.whole_context(),
             running: None,
             permissions: Permissions::Full,
             approved: None,
             is_verbatim: false,
         })
     }
+}
+
+fn reads(skill: &Definition) -> bool {
+    skill.effect == Effect::ReadOnly
+}
+
+fn interrupted(call: &PendingCall) -> Error {
+    outcome_unknown(&call.call.name, "was interrupted")
 }

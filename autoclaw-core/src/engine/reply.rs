@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Code, Error, Result},
     message::{Citation, Cost, Usage, UsageByModel},
-    session::{Outcome, PendingCall},
+    session::{Outcome, PendingCall, TurnView},
 };
 
 /// How a turn ended. Check [`outcome`](Self::outcome), or take the text with
@@ -22,15 +22,32 @@ pub struct Reply {
     pub concluded_by: Option<String>,
     /// How many steps the turn has taken.
     pub steps: u64,
-    /// What the whole turn used, with its summaries and the requests that failed.
+    /// What the whole turn used, with its summaries, its sub-agents and the requests that failed.
     pub usage: Usage,
     /// The same, for each model.
     pub usage_by_model: UsageByModel,
-    /// The calls that are waiting for a person.
+    /// The calls that are waiting for a person, with those of sub-agents.
     pub waiting: Vec<PendingCall>,
 }
 
 impl Reply {
+    /// The reply of `turn`, which is over or else `waiting` for these calls.
+    pub(crate) fn of(turn: TurnView, waiting: Option<Vec<PendingCall>>) -> Self {
+        let ending = turn.ending.filter(|_| waiting.is_none());
+        let (text, outcome) =
+            ending.map_or((String::new(), Outcome::Waiting), |it| (it.text, it.outcome));
+        Self {
+            text,
+            citations: turn.citations,
+            outcome,
+            concluded_by: turn.concluding.map(|(by, _)| by),
+            steps: turn.steps,
+            usage: turn.usage,
+            usage_by_model: turn.usage_by_model,
+            waiting: waiting.unwrap_or_default(),
+        }
+    }
+
     /// What the whole turn cost. `None` if any of its requests went to a model with no known price.
     pub fn cost(&self) -> Option<Cost> {
         self.usage.cost

@@ -20,6 +20,7 @@ impl Turn {
         response.check()?;
         self.show_what_was_not_streamed(&response);
         self.log_reply(response).await?;
+        self.show(|| Update::Replied);
         for open in self.view().pending_calls() {
             self.show(|| Update::Call {
                 call: open.handle,

@@ -2,6 +2,7 @@ use std::{fmt, sync::Arc, time::SystemTime};
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{AgentConfig, TurnConfig, Update, exchange::Attempt, offer::Offer, update};
@@ -46,8 +47,11 @@ impl Turn {
     pub(crate) async fn open(
         log: Arc<Log>,
         agent: Arc<AgentConfig>,
-        own: TurnConfig,
+        mut own: TurnConfig,
     ) -> Result<Self> {
+        if let Some(caller) = &own.caller {
+            own.feed = caller.passing_on(own.feed.take());
+        }
         let observers = agent.observers.clone();
         let key = log.key.clone();
         let feed = own.feed.clone();
@@ -116,7 +120,11 @@ impl Turn {
     /// The turn's [context](crate::agent::TurnBuilder::context). It is an error if there is none, or
     /// if it is not a `T`.
     pub fn context<T: DeserializeOwned>(&self) -> Result<T> {
-        read_context(self.view().whole_context(&self.secrets())?.as_deref())
+        read_context(self.whole_context()?.as_deref())
+    }
+
+    pub(crate) fn whole_context(&self) -> Result<Option<Arc<Value>>> {
+        self.view().whole_context(&self.secrets())
     }
 
     /// The [`Fold`] of the log so far that [`Middleware::folds`] has asked for.
@@ -158,7 +166,7 @@ impl Turn {
         self.view().whole_state(&self.secrets())
     }
 
-    pub(super) fn show(&self, update: impl FnOnce() -> Update) {
+    pub(crate) fn show(&self, update: impl FnOnce() -> Update) {
         if let Some(feed) = &self.running.own.feed {
             feed(update());
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Reply;
 use crate::{
     message::Handle,
-    session::{Event, Record},
+    session::{Event, PendingCall, Record},
 };
 
 /// Something that happened in a streamed turn.
@@ -24,6 +24,16 @@ use crate::{
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Update {
+    /// The turn has begun, or goes on. It comes before any other update but `Logged`.
+    #[non_exhaustive]
+    Started {
+        /// The place in the log at which it began, which stays the same when it is resumed.
+        turn: u64,
+        /// How many replies it has had.
+        steps: u64,
+        /// The calls that it goes on with, and those of sub-agents about which a person was asked.
+        open: Vec<PendingCall>,
+    },
     /// More of the model's words.
     Text(String),
     /// More of the model's thinking.
@@ -38,9 +48,11 @@ pub enum Update {
         /// More of the arguments, which are not yet valid JSON.
         arguments: String,
     },
-    /// Discard the text, reasoning and call deltas since the last logged reply. The request is being
+    /// Discard the text, reasoning and call deltas since the last `Replied`. The request is being
     /// sent again, middleware has changed its reply, or the words have turned out to be thinking.
     Restart,
+    /// The model's reply is whole, and no `Restart` can take it back. Its calls come next.
+    Replied,
     /// The model has made a call.
     #[non_exhaustive]
     Call {
@@ -67,6 +79,17 @@ pub enum Update {
         text: String,
         /// Whether it failed.
         is_error: bool,
+    },
+    /// Something happened in a sub-agent or another delegate. It is never `Logged` or `Done`, and its
+    /// handles are those of the delegate's own session.
+    #[non_exhaustive]
+    Delegate {
+        /// The call that it works for.
+        call: Handle,
+        /// What tells it from that call's other delegates.
+        name: String,
+        /// What happened.
+        update: Box<Update>,
     },
     /// An event was logged: a reply with its calls, a result, a compaction and so on.
     Logged(Arc<Record>),

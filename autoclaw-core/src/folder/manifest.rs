@@ -19,7 +19,7 @@ use crate::{
     yaml::{self, Yaml},
 };
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "name",
     "description",
     "parameters",
@@ -27,6 +27,7 @@ const KEYS: [&str; 14] = [
     "requires",
     "env",
     "plain_env",
+    "tenant_state",
     "read_only",
     "idempotent",
     "approval",
@@ -54,6 +55,8 @@ pub struct Manifest {
     pub sandboxed: bool,
     /// The variables that it gets which are no secrets, and so are not scrubbed.
     pub plain_env: Vec<String>,
+    /// The keys of the tenant's state that it may read. A `*` at the end stands for any ending.
+    pub tenant_state: Vec<String>,
     keys: Lines,
     fields: Lines,
 }
@@ -100,6 +103,7 @@ impl Manifest {
         let mut program = Program::Python;
         let mut sandboxed = false;
         let mut plain_env = Vec::new();
+        let mut tenant_state = Vec::new();
         for (key, field) in &keys {
             match *key {
                 "name" => definition.name = notes.text(field),
@@ -107,6 +111,7 @@ impl Manifest {
                 "requires" => definition.requires = notes.names(field),
                 "env" => definition.env = notes.names(field),
                 "plain_env" => plain_env = notes.names(field),
+                "tenant_state" => tenant_state = notes.names(field),
                 "approval" => definition.approval = notes.flag(field),
                 // The keys come in alphabetical order, so the stronger claim stands.
                 "idempotent" if notes.flag(field) => definition.effect = Effect::Idempotent,
@@ -147,7 +152,17 @@ impl Manifest {
             .iter()
             .filter_map(|(key, field)| Some(((*key).into(), notes.yaml.line(&field.path)?)))
             .collect();
-        Some(Self { folder, definition, schema, program, sandboxed, plain_env, keys, fields })
+        Some(Self {
+            folder,
+            definition,
+            schema,
+            program,
+            sandboxed,
+            plain_env,
+            tenant_state,
+            keys,
+            fields,
+        })
     }
 
     /// The line of a top-level key.

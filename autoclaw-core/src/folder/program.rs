@@ -15,7 +15,7 @@ use super::{Manifest, Program, parameters::fill_defaults};
 use crate::{
     error::{Code, Error, Result},
     local::{Cell, Confinement, Exit, Finished, Process, Scratch},
-    message::{Output, json, parse_json},
+    message::{Output, json, parse_json, text},
     skill::{Context, DynSkill, Effect},
     state::{ExposeSecret, Values},
     trust::{self, Class},
@@ -24,6 +24,8 @@ use crate::{
 const RUNNER: &str = include_str!("runner.py");
 /// The files through which a call talks to its program.
 const STATE: &str = "state.json";
+const CONTEXT: &str = "context.json";
+const TENANT_STATE: &str = "tenant_state.json";
 const OUTCOME: &str = "outcome.json";
 const EXPOSURE: &str = "exposure.json";
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
@@ -38,6 +40,9 @@ enum Outcome {
 }
 
 impl Manifest {
+    /// The parameters that a Python skill is given without declaring them.
+    pub const SUPPLIED: [&str; 3] = ["state", "context", "tenant_state"];
+
     /// The skill's Python: that of the folder's `.venv` if it has one, and otherwise `python3`.
     pub fn interpreter(&self) -> PathBuf {
         let own = self.folder.join(if cfg!(windows) {
@@ -118,8 +123,14 @@ impl Runner {
         let files = Dir::open_ambient_dir(scratch.path(), ambient_authority())?;
         let before = cx.state().all();
         files.write(STATE, serde_json::to_vec(&before)?)?;
+        files.write(CONTEXT, scrubbed_context(cx)?.to_string())?;
 
         let mut process = self.process.clone().env("AUTOCLAW_STATE", scratch.path().join(STATE));
+        process = process.env("AUTOCLAW_CONTEXT", scratch.path().join(CONTEXT));
+        if !self.manifest.tenant_state.is_empty() {
+            files.write(TENANT_STATE, serde_json::to_vec(&self.tenant_values(cx).await?)?)?;
+            process = process.env("AUTOCLAW_TENANT_STATE", scratch.path().join(TENANT_STATE));
+        }
         for name in &self.manifest.definition.env {
             process = process.env(name, cx.secret(name)?.expose_secret());
         }
@@ -148,20 +159,37 @@ impl Runner {
         Ok(output)
     }
 
+    /// The part of the tenant's state that the manifest names.
+    async fn tenant_values(&self, cx: &Context) -> Result<Values> {
+        let state = cx.tenant_state();
+        let is_named =
+            |key: &String| self.manifest.tenant_state.iter().any(|it| text::fits(it, key));
+        let mut values = Values::new();
+        for key in state.keys().await?.into_iter().filter(is_named) {
+            let value = state.get(&key).await?;
+            values.extend(value.map(|value| (key, value)));
+        }
+        Ok(values)
+    }
+
     fn with_python_runner(
         &self,
         process: Process,
         arguments: &Value,
         scratch: &Path,
     ) -> Result<Process> {
-        let is_state_free = self.manifest.schema["properties"].get("state").is_none()
-            && arguments.get("state").is_none();
+        let is_declared = |name: &&str| self.manifest.schema["properties"].get(name).is_some();
+        // A model's argument may stand in the place of the state, and never in that of the other two.
+        let is_taken =
+            |name: &&str| is_declared(name) || *name == "state" && arguments.get(name).is_some();
+        let supplied: Vec<_> =
+            Manifest::SUPPLIED.into_iter().filter(|name| !is_taken(name)).collect();
         let exposure = if self.manifest.sandboxed { Vec::new() } else { exposure() };
         std::fs::write(scratch.join(EXPOSURE), serde_json::to_vec(&exposure)?)?;
         // The runner loads the installed packages itself, once it can tell where they are from.
         let process = process.args((!exposure.is_empty()).then_some("-S"));
         let process = process.args(["-B", "-X", "utf8", "-c", RUNNER]).arg(scratch);
-        Ok(process.arg(is_state_free.to_string()).max_output(16 << 10))
+        Ok(process.arg(supplied.join(",")).max_output(16 << 10))
     }
 
     /// Something inside a skill with side effects timed out, so they may have happened.
@@ -173,6 +201,13 @@ impl Runner {
             error
         }
     }
+}
+
+/// A program gets only the secrets that it declares.
+fn scrubbed_context(cx: &Context) -> Result<Value> {
+    let mut context = cx.call.context.clone()?.as_deref().cloned().unwrap_or_default();
+    json::rewrite_strings(&mut context, &|text| cx.call.secrets.scrub(text));
+    Ok(context)
 }
 
 /// Some paths, each with whether a model can write what is under it. The longest that fits counts.

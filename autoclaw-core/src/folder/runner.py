@@ -182,7 +182,13 @@ def encode(value: object) -> bytes:
     return json.dumps(plain(value), ensure_ascii=False).encode(errors="replace")
 
 
-def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> bytes:
+def read_supplied(name: str) -> Any:
+    """The value of a parameter that the SDK supplies."""
+    with open(os.environ[f"AUTOCLAW_{name.upper()}"], "rb") as file:
+        return json.load(file)
+
+
+def call(arguments: dict[str, Any], supplied: list[str]) -> bytes:
     """The outcome of the call. If it succeeds, the state file is up to date."""
     try:
         execute = entry_point()
@@ -192,10 +198,12 @@ def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> byt
         return encode(failure(error, code))
     import inspect
 
-    state = None
-    if state_is_free and "state" in inspect.signature(execute).parameters:
-        with open(state_file, "rb") as file:
-            state = arguments["state"] = json.load(file)
+    wanted = [name for name in supplied if name in inspect.signature(execute).parameters]
+    if "tenant_state" in wanted and "AUTOCLAW_TENANT_STATE" not in os.environ:
+        message = "skill.yaml has to list the keys to read, as `tenant_state: [KEY]`"
+        return encode({"error": {"code": "ERROR_CONFIG", "message": message}})
+    arguments.update({name: read_supplied(name) for name in wanted})
+    state = arguments["state"] if "state" in wanted else None
     try:
         result = execute(**arguments)
         if inspect.iscoroutine(result):
@@ -207,7 +215,7 @@ def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> byt
     try:
         if state is not None:
             saved = encode(state)
-            with open(state_file, "wb") as out:
+            with open(os.environ["AUTOCLAW_STATE"], "wb") as out:
                 out.write(saved)
         return encode({"result": result})
     except Exception as error:
@@ -216,12 +224,12 @@ def call(arguments: dict[str, Any], state_file: str, state_is_free: bool) -> byt
 
 def main() -> None:
     """Runs the call that standard input describes."""
-    folder, state_is_free = sys.argv[1], sys.argv[2] == "true"
+    folder, supplied = sys.argv[1], sys.argv[2].split(",")
     if sys.flags.no_site:
         guard_imports(os.path.join(folder, "exposure.json"))
     sys.argv = ["skill.py"]
     arguments = json.load(sys.stdin.buffer)
-    outcome = call(arguments, os.environ["AUTOCLAW_STATE"], state_is_free)
+    outcome = call(arguments, supplied)
     with open(os.path.join(folder, "outcome.json"), "wb") as file:
         file.write(outcome)
 

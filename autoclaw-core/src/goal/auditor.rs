@@ -29,8 +29,8 @@ impl Auditor {
 #[async_trait]
 impl Verifier for Auditor {
     async fn verify(&self, Claim { objective, criterion, summary, cx }: Claim) -> Result<Finding> {
-        // Each check, and each run of one, starts from nothing.
-        let name = format!("audit-{:016x}", fastrand::u64(..));
+        // Each check starts from nothing, and one that was cut off goes on where it was.
+        let name = format!("audit-{}-{}", cx.handle().0, cx.count("audits"));
         let session = self.agent.delegate(&cx, &name, |agent| {
             agent
                 .retain_skills(|skill| skill.definition().effect == Effect::ReadOnly)

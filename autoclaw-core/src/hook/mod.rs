@@ -4,13 +4,15 @@
 
 mod closures;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 pub use self::closures::{
     OwnedNextCall, OwnedNextRequest, around_call, around_request, before_step, before_stop, permits,
 };
 pub use crate::{
-    engine::{ModelCall, NextCall, NextRequest, SkillCall, Turn},
+    engine::{Caller, ModelCall, NextCall, NextRequest, SkillCall, Turn},
     session::{Fold, Folds},
 };
 use crate::{
@@ -43,6 +45,14 @@ pub trait Middleware: Send + Sync + 'static {
     /// every skill before each request, so it has to be quick.
     fn permits(&self, _turn: &Turn, _skill: &DynSkill) -> bool {
         true
+    }
+
+    /// The middleware that sub-agents and other delegates of `turn` are to have as well, inside their own.
+    ///
+    /// Give it for a rule that has to hold at any depth, as budgets and quotas do. What you give is
+    /// asked in its turn about the next level.
+    fn for_delegate(&self, _turn: &Turn) -> Option<Arc<dyn Middleware>> {
+        None
     }
 
     /// Runs before each step. Notes that earlier middleware added are already in the log.

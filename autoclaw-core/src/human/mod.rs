@@ -88,6 +88,22 @@ pub struct Approval {
     /// Whether the skill itself found a reason in this call, such as a guarded file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_skill: bool,
+    /// Where it comes from, if a sub-agent made the call. [`call`](Self::call) is then a handle that
+    /// this session has set aside for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<Via>,
+}
+
+/// The way by which a sub-agent's [`Approval`] has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Via {
+    /// The call of this session that the sub-agent works for.
+    pub call: Handle,
+    /// The skills that delegated, the outermost first.
+    pub skills: Vec<String>,
+    /// The name of the delegate, and the approval's handle in its session.
+    pub(crate) asker: (String, Handle),
 }
 
 impl Approval {
@@ -98,14 +114,25 @@ impl Approval {
         arguments: Value,
         reason: impl Into<String>,
     ) -> Self {
-        Self { call, skill: skill.into(), arguments, reason: reason.into(), by_skill: false }
+        Self {
+            call,
+            skill: skill.into(),
+            arguments,
+            reason: reason.into(),
+            by_skill: false,
+            via: None,
+        }
     }
 }
 
 impl fmt::Display for Approval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { skill, arguments, reason, .. } = self;
-        f.write_str(&visible(&format!("{skill} {arguments:#}\nYou are asked because {reason}.")))
+        let mut text = format!("{skill} {arguments:#}\nYou are asked because {reason}.");
+        if let Some(via) = &self.via {
+            text += &format!(" The call comes from {}.", via.skills.join(" > "));
+        }
+        f.write_str(&visible(&text))
     }
 }
 

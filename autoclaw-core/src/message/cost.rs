@@ -36,6 +36,10 @@ impl Cost {
     pub fn billionths(self) -> u64 {
         self.0
     }
+
+    pub(super) fn since(self, earlier: Self) -> Self {
+        Self(self.0.saturating_sub(earlier.0))
+    }
 }
 
 impl Add for Cost {

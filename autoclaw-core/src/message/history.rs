@@ -23,6 +23,16 @@ pub enum Message {
 }
 
 impl Message {
+    /// A message of the user's.
+    pub fn user(input: impl Into<Input>) -> Self {
+        Self::User(input.into())
+    }
+
+    /// A reply of text.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(vec![Part::Text(text.into())])
+    }
+
     /// The blobs of its attachments.
     pub(crate) fn blobs_mut(&mut self) -> Vec<&mut Blob> {
         let contents: Vec<&mut Content> = match self {

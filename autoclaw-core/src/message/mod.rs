@@ -20,6 +20,7 @@ pub(crate) mod loose;
 mod note;
 pub(crate) mod numbers;
 mod output;
+pub(crate) mod partial;
 mod price;
 mod printable;
 mod rates;
@@ -29,6 +30,7 @@ pub mod text;
 mod tool;
 mod tool_changes;
 mod units;
+mod upload;
 mod usage;
 
 pub use blob::{Blob, BlobId};

@@ -54,3 +54,8 @@ pub(crate) fn quoted(text: &str, bytes: usize) -> Cow<'_, str> {
     format!("{}…", head(text, bytes).trim_end_matches(|c: char| c.is_ascii_graphic() && c != '"'))
         .into()
 }
+
+/// Whether `name` is `pattern`, in which a `*` at the end stands for any ending.
+pub fn fits(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+}

@@ -65,6 +65,21 @@ impl Usage {
         self.input.saturating_sub(self.cache_read)
     }
 
+    /// What has been added since it was `earlier`.
+    fn since(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            output: self.output.saturating_sub(earlier.output),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            cache_write_long: self.cache_write_long.saturating_sub(earlier.cache_write_long),
+            reasoning: self.reasoning.saturating_sub(earlier.reasoning),
+            searches: self.searches.saturating_sub(earlier.searches),
+            cost: self.cost.map(|cost| cost.since(earlier.cost.unwrap_or(Cost::ZERO))),
+            estimated: self.estimated,
+        }
+    }
+
     /// The cost, where using nothing is known to cost nothing.
     fn known_cost(&self) -> Option<Cost> {
         self.cost.or((self.total() == 0).then_some(Cost::ZERO))
@@ -124,6 +139,12 @@ impl UsageByModel {
             total += *usage;
         }
         total
+    }
+
+    /// What has been added since it was `earlier`.
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        let changed = self.iter().filter(|(model, usage)| *usage != earlier.of(model));
+        Self(changed.map(|(model, usage)| (model.into(), usage.since(earlier.of(model)))).collect())
     }
 
     pub(crate) fn add(&mut self, model: &str, usage: Usage) {

@@ -13,7 +13,7 @@ use crate::{
     human::{Approval, Verdict},
     message::{Handle, Output},
     session::{Event, Record},
-    skill::{DynSkill, Effect, Permissions},
+    skill::{DynSkill, Permissions},
 };
 
 /// Applies the permissions, and asks a person where it has to. It is the innermost middleware.
@@ -50,7 +50,19 @@ struct Allowances {
 }
 
 fn subject(approval: &Approval) -> (String, String) {
-    (approval.skill.clone(), approval.reason.clone())
+    let way = approval.via.iter().flat_map(|via| &via.skills).chain([&approval.skill]);
+    (way.map(String::as_str).collect::<Vec<_>>().join("/"), approval.reason.clone())
+}
+
+/// Whether the subject of `approval` is allowed in this session, or in one that it works for.
+fn is_granted(mut turn: &Turn, approval: &Approval) -> Result<bool> {
+    let mut subject = subject(approval);
+    while !turn.fold::<Allowances>()?.granted.contains(&subject) {
+        let Some(caller) = turn.caller() else { return Ok(false) };
+        subject.0 = format!("{}/{}", caller.skill(), subject.0);
+        turn = caller.turn();
+    }
+    Ok(true)
 }
 
 impl Fold for Allowances {
@@ -61,8 +73,9 @@ impl Fold for Allowances {
             Event::ApprovalAsked(approval) => {
                 self.asked.insert(approval.call, subject(approval));
             }
-            Event::ApprovalAnswered { call, verdict: Verdict::AllowForSession, .. } => {
-                self.granted.extend(self.asked.remove(call));
+            Event::ApprovalAnswered { call, verdict, .. } => {
+                let subject = self.asked.remove(call);
+                self.granted.extend(subject.filter(|_| *verdict == Verdict::AllowForSession));
             }
             Event::Result(result) => {
                 self.asked.remove(&result.call);
@@ -79,7 +92,7 @@ impl Middleware for Approvals {
     }
 
     fn permits(&self, turn: &Turn, skill: &DynSkill) -> bool {
-        skill.definition().effect == Effect::ReadOnly
+        skill.definition().may_run_read_only()
             || self.permissions.min(turn.view().permissions()) != Permissions::ReadOnly
     }
 
@@ -153,7 +166,7 @@ async fn verdict(
         (is_denied || logged == turn.scrubbed(asked.clone())).then_some(open.verdict)
     });
     let each_time = call.skill().definition().approval_each_time;
-    let is_granted = turn.fold::<Allowances>()?.granted.contains(&subject(&approval));
+    let is_granted = is_granted(turn, &approval)?;
     match earlier {
         Some(Some(verdict)) => return Ok(verdict),
         _ if !each_time && is_granted => return Ok(Verdict::Allow),

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,8 @@ const IN_MONEY: &str = "a budget in money";
 /// seconds.
 ///
 /// Limits are checked between steps. Once one is reached, the model gets one more request, for its
-/// final answer, and the turn ends as [`Outcome::OutOfBudget`].
+/// final answer, and the turn ends as [`Outcome::OutOfBudget`]. Tokens, dollars and time are shared with
+/// the turn's sub-agents, which stop at their next step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +75,17 @@ impl Budget {
         model.check_priced(IN_MONEY)
     }
 
+    /// Which of the limits that sub-agents share is reached, by `usage` or after the time `elapsed`.
+    fn reached(&self, usage: Usage, elapsed: impl FnOnce() -> Duration) -> Option<&'static str> {
+        if self.tokens.is_some_and(|limit| usage.total() >= limit) {
+            Some("token")
+        } else if self.time.is_some_and(|limit| elapsed() >= limit) {
+            Some("time")
+        } else {
+            self.is_overspent(usage).then_some("cost")
+        }
+    }
+
     /// A turn whose cost is unknown, because it began on a model with no price, may have spent anything.
     fn is_overspent(&self, usage: Usage) -> bool {
         let Some(limit) = self.dollars else { return false };
@@ -97,17 +109,16 @@ pub(super) fn amount(what: &str, dollars: f64) -> Result<Cost> {
 
 #[async_trait]
 impl Middleware for Budget {
+    fn for_delegate(&self, turn: &Turn) -> Option<Arc<dyn Middleware>> {
+        Some(Arc::new(Shared { budget: self.clone(), owner: turn.clone() }))
+    }
+
     async fn before_step(&self, turn: &Turn) -> Result<StepDecision> {
-        let view = turn.view();
-        let spent = match view.turn() {
-            Some(so_far) if self.steps.is_some_and(|limit| so_far.steps >= limit) => "step",
-            Some(so_far) if self.tokens.is_some_and(|limit| so_far.usage.total() >= limit) => {
-                "token"
-            }
-            Some(so_far) if self.time.is_some_and(|limit| so_far.elapsed >= limit) => "time",
-            Some(so_far) if self.is_overspent(so_far.usage) => "cost",
-            _ => return Ok(StepDecision::Proceed),
-        };
+        let spent = turn.view().turn().and_then(|so_far| match self.steps {
+            Some(limit) if so_far.steps >= limit => Some("step"),
+            _ => self.reached(so_far.usage, || so_far.elapsed),
+        });
+        let Some(spent) = spent else { return Ok(StepDecision::Proceed) };
         let text = format!(
             "The {spent} budget is spent, so no more tools can be called. Give your final answer \
              now, and say what is left undone."
@@ -126,5 +137,37 @@ impl Middleware for Budget {
             call.require_price(IN_MONEY);
         }
         next.run(call).await
+    }
+}
+
+/// Holds a delegate to the budget of a turn above it. It gets no last request, since that turn has one.
+#[derive(Clone)]
+struct Shared {
+    budget: Budget,
+    owner: Turn,
+}
+
+#[async_trait]
+impl Middleware for Shared {
+    fn for_delegate(&self, _turn: &Turn) -> Option<Arc<dyn Middleware>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    async fn before_step(&self, _turn: &Turn) -> Result<StepDecision> {
+        let spent = self.owner.view().turn().and_then(|so_far| {
+            self.budget.reached(so_far.usage, || so_far.elapsed_at(self.owner.now()))
+        });
+        let Some(spent) = spent else { return Ok(StepDecision::Proceed) };
+        let message = format!("the {spent} budget of the turn that delegated is spent");
+        Ok(StepDecision::Reject(Error::new(Code::BudgetExceeded, message)))
+    }
+
+    async fn around_request(
+        &self,
+        turn: &Turn,
+        call: ModelCall,
+        next: NextRequest<'_>,
+    ) -> Result<Response> {
+        self.budget.around_request(turn, call, next).await
     }
 }

@@ -19,6 +19,7 @@ const IN_MONEY: &str = "a quota in money";
 const MONEY: &str = "billionths of a dollar";
 
 /// Limits each tenant's requests, tokens and dollars in each period, across every worker on the same store.
+/// It holds for sub-agents too.
 ///
 /// Past the limit a turn fails with `ERROR_QUOTA`, whose `retry_after` is the rest of the period.
 /// Tokens and cost are known only after a reply, so the requests that are under way can overshoot.
@@ -141,6 +142,10 @@ impl Quota {
 
 #[async_trait]
 impl Middleware for Quota {
+    fn for_delegate(&self, _turn: &Turn) -> Option<Arc<dyn Middleware>> {
+        Some(Arc::new(self.clone()))
+    }
+
     async fn around_request(
         &self,
         turn: &Turn,

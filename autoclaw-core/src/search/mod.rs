@@ -1,4 +1,4 @@
-//! The one ranker behind the search for skills and `recall`.
+//! The one ranker behind the search for skills, `recall` and memory.
 //!
 //! A [`WordIndex`] scores texts by their words. A [`Ranker`] orders them by those scores, and by their
 //! meaning too if it has an [`Embedder`]. To rank skills, use [`SkillIndex`](crate::skill::SkillIndex).

@@ -59,6 +59,11 @@ impl Ranker {
         Self { on_failure: Some(Arc::new(listener)), ..self }
     }
 
+    /// Whether it goes by meaning too, so that a text can match with none of the query's words.
+    pub(crate) fn has_embedder(&self) -> bool {
+        self.vectors.is_some()
+    }
+
     /// The model behind its embedder.
     pub(crate) fn model(&self) -> Option<&Model> {
         self.vectors.as_ref()?.embedder.as_model()

@@ -73,15 +73,19 @@ impl Archive {
 
     /// Makes the new session `id` from a transcript.
     pub async fn import(&self, transcript: &Transcript, id: impl Into<SessionId>) -> Result<()> {
-        View::of(&transcript.events)?;
+        self.import_events(&transcript.events, id.into()).await
+    }
+
+    pub(crate) async fn import_events(&self, events: &[Event], id: SessionId) -> Result<()> {
+        View::of(events)?;
         let writer = fastrand::u32(..);
         let record = |(seq, event): (u64, &Event)| {
             let mut record = Record::new(seq, event.clone());
             record.writer = writer;
             Arc::new(record)
         };
-        let records = (0..).zip(&transcript.events).map(record).collect();
-        self.create(NewSession { id: id.into(), records, children: Vec::new() }, None).await
+        let records = (0..).zip(events).map(record).collect();
+        self.create(NewSession { id, records, children: Vec::new() }, None).await
     }
 
     /// Makes the new session `to` from the first `events` events of `from`, or from all of them.

@@ -3,11 +3,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallResult, Compacted, Offering, Origin, Outcome};
+use super::{CallResult, Compacted, Offering, Origin, Outcome, SkillFilter};
 use crate::{
     error::{Code, Error},
     human::{Answer, Approval, Question, Verdict},
-    message::{Handle, Input, Note, Prompt, Response, Route, ToolChoice, ToolSpec, Usage},
+    message::{
+        Handle, Input, Note, Prompt, Response, Route, ToolChoice, ToolSpec, Usage, UsageByModel,
+    },
     state::{Patches, Permissions, SessionId, Values},
 };
 
@@ -72,6 +74,18 @@ pub enum Event {
         /// What the model has to do in the first step.
         #[serde(default, skip_serializing_if = "ToolChoice::is_auto")]
         tool_choice: ToolChoice,
+        /// What the application tells the model for this turn.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        instructions: Option<String>,
+        /// Which skills it may use.
+        #[serde(default, skip_serializing_if = "SkillFilter::is_open")]
+        skills: SkillFilter,
+        /// The application's own id for the user's message.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<String>,
+        /// Whether it takes the place of the turn before, whose messages and writes are then undone.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        replaces: bool,
     },
     /// The turn is put aside until a person has replied.
     TurnPaused,
@@ -155,6 +169,19 @@ pub enum Event {
     CallStarted {
         /// The call.
         call: Handle,
+    },
+    /// How far a delegate has got with its work for a call.
+    #[non_exhaustive]
+    Delegated {
+        /// The call.
+        call: Handle,
+        /// The delegate's name.
+        name: String,
+        /// All that it has used for the call so far, with its own delegates.
+        usage: UsageByModel,
+        /// Whether it has a turn under way, or one that waits.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_open: bool,
     },
     /// A call ended.
     Result(CallResult),
@@ -242,6 +269,21 @@ impl Event {
         Self::Custom { name: name.into(), data }
     }
 
+    /// The start of a turn that has nothing but its message.
+    pub(crate) fn plain_turn() -> Self {
+        Self::TurnStarted {
+            answer: None,
+            origin: Origin::User,
+            context: None,
+            parent: None,
+            tool_choice: ToolChoice::Auto,
+            instructions: None,
+            skills: SkillFilter::default(),
+            message_id: None,
+            replaces: false,
+        }
+    }
+
     pub(crate) fn state(writes: Values) -> Self {
         Self::State { writes, patches: Patches::new() }
     }
@@ -254,6 +296,7 @@ impl Event {
             | Self::QuestionAsked(Question { call, .. })
             | Self::QuestionAnswered { call, .. }
             | Self::CallStarted { call }
+            | Self::Delegated { call, .. }
             | Self::Result(CallResult { call, .. }) => Some(*call),
             _ => None,
         }

@@ -49,7 +49,9 @@ fn is_past(record: &Record, parent: &View, until: u64) -> bool {
     // Format 1 does not name the call.
     let Some(call) = record.for_call else { return is_in_time };
     match parent.pending_call(call) {
-        Some(open) => is_in_time && (open.started || !open.questions.is_empty()),
+        Some(open) => {
+            is_in_time && (open.started || !open.questions.is_empty() || !open.delegates.is_empty())
+        }
         None => call < parent.numbering().next(),
     }
 }

@@ -10,7 +10,7 @@ use futures_timer::Delay;
 use futures_util::future::{BoxFuture, select};
 use parking_lot::Mutex;
 
-use super::{Lease, Log, Record, Scrubbed, Timing, log::PAGE, store};
+use super::{Event, Lease, Log, Record, Scrubbed, Timing, log::PAGE, store};
 use crate::{
     error::Result,
     message::{Blob, Block, Handle, Output},
@@ -123,6 +123,13 @@ impl Journal {
         let mut blobs = Vec::new();
         for (seq, Scrubbed { mut event, redactions }) in (view.len()..).zip(events) {
             event.normalize()?;
+            // Sub-agents ask side by side, so only here is it known which number is free.
+            if let Event::ApprovalAsked(approval) = &mut event
+                && approval.via.is_some()
+                && approval.call == Handle::default()
+            {
+                approval.call = view.numbering().next();
+            }
             view.check(&event)?;
             blobs.extend(event.detach());
             // An earlier event of the batch may have changed the state.

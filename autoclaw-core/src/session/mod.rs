@@ -23,6 +23,7 @@ mod open;
 mod postgres;
 mod record;
 pub(crate) mod scrubbed;
+mod skill_filter;
 mod spending;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sql;
@@ -51,6 +52,7 @@ pub use open::open_store;
 pub use postgres::{PostgresOptions, PostgresStore};
 pub use record::{Record, Timing};
 pub(crate) use scrubbed::Scrubbed;
+pub use skill_filter::SkillFilter;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub(crate) use store::store_address;
@@ -58,5 +60,6 @@ pub use store::{Lease, Snapshot, Store};
 pub use transcript::{Header, Transcript};
 pub use turn::{Origin, Outcome};
 pub use view::{Count, Ending, PendingCall, TokenMeter, TurnView, View};
+pub(crate) use view::{Delegate, Earlier};
 
 pub use crate::state::{SessionId, SessionKey, Tenant};

@@ -47,8 +47,11 @@ pub(crate) fn rewrite(event: &mut Event, change: &impl Fn(&mut String)) {
         }
     };
     match event {
-        Event::TurnStarted { context: Some(context), .. } => {
-            json::rewrite_strings(Arc::make_mut(context), change);
+        Event::TurnStarted { context, instructions, .. } => {
+            if let Some(context) = context {
+                json::rewrite_strings(Arc::make_mut(context), change);
+            }
+            instructions.iter_mut().for_each(change);
         }
         Event::User(input) => {
             input.content.blocks_mut().iter_mut().filter_map(Block::text_mut).for_each(change);

@@ -21,6 +21,26 @@ pub trait Store: TenantStore {
     /// The records whose `seq` is in `range`, in order. An unknown session has none.
     async fn read(&self, key: &SessionKey, range: Range<u64>) -> Result<Vec<Arc<Record>>>;
 
+    /// How many records the session has. The default finds that out with a few dozen reads.
+    async fn len(&self, key: &SessionKey) -> Result<u64> {
+        let has = async |seq: u64| Ok::<_, Error>(!self.read(key, seq..seq + 1).await?.is_empty());
+        let mut at_least = 0;
+        let mut at_most = 0;
+        while has(at_most).await? {
+            at_least = at_most + 1;
+            at_most = at_least * 2;
+        }
+        while at_least < at_most {
+            let middle = at_least.midpoint(at_most);
+            if has(middle).await? {
+                at_least = middle + 1;
+            } else {
+                at_most = middle;
+            }
+        }
+        Ok(at_least)
+    }
+
     /// The bytes that [`Lease::append`] kept for `tenant` under `id`, while any session uses them.
     async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>>;
 

@@ -1,10 +1,14 @@
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Definition, Effect, Permissions, isolate::Deadline};
+use super::{
+    Definition, Effect, Permissions,
+    isolate::{Deadline, Paused},
+};
 use crate::{
     error::{Code, Error, Result},
     human::{Answer, Human, Nobody, Question},
@@ -39,6 +43,8 @@ pub(crate) struct CallScope {
     pub(crate) store: Option<Arc<dyn Store>>,
     /// How many calls lie between the session and the one that the application opened.
     pub(crate) depth: usize,
+    /// What this run of the call has numbered, such as the turns of each delegate.
+    pub(crate) counts: Arc<Mutex<BTreeMap<String, usize>>>,
     /// The turn's context. It is an error if that held a secret which is gone.
     pub(crate) context: Result<Option<Arc<Value>>>,
     /// The skill that runs, and its deadline.
@@ -126,15 +132,31 @@ impl<D> Context<D> {
     /// If the answer is to come later, this returns an error. Pass it on with `?`: a read-only or
     /// idempotent skill then runs again once the answer is in, and gets it here.
     pub async fn ask(&self, question: impl Into<Question>) -> Result<Answer> {
-        let _paused = self.call.running.as_ref().map(|(_, deadline)| deadline.pause());
-        let can_wait = self
-            .call
-            .running
-            .as_ref()
-            .is_some_and(|(skill, _)| skill.effect != Effect::SideEffects);
+        let _paused = self.pause_deadline();
+        // Outside a turn that is kept, a sub-agent would start again from nothing.
+        let can_wait = self.call.running.as_ref().is_some_and(|(skill, _)| {
+            skill.effect != Effect::SideEffects || skill.can_run_again() && self.is_in_a_turn()
+        });
         let question = Question { call: self.call.handle, can_wait, ..question.into() };
         let answer = self.call.human.ask(&self.call.session, &question).await?;
         answer.ok_or_else(unanswered)
+    }
+
+    /// Stops the call's deadline until the result is dropped.
+    pub(crate) fn pause_deadline(&self) -> Option<Paused> {
+        self.call.running.as_ref().map(|(_, deadline)| deadline.pause())
+    }
+
+    /// How often this run of the call has asked for `what` before. Another run counts from 0 again.
+    pub(crate) fn count(&self, what: &str) -> usize {
+        let mut counts = self.call.counts.lock();
+        let count = counts.entry(what.into()).or_default();
+        *count += 1;
+        *count - 1
+    }
+
+    fn is_in_a_turn(&self) -> bool {
+        self.call.store.is_some()
     }
 
     /// Whether the call has been approved for `reason`, which the skill gave through
@@ -165,17 +187,21 @@ impl<D> Context<D> {
         self
     }
 
-    /// Supplies the turn's context, for a call outside an agent.
+    /// Supplies the turn's context, for a call outside an agent. In a turn it changes nothing.
     #[must_use]
     pub fn with_context(mut self, context: impl Serialize) -> Self {
-        self.call.context = json::canonical(&context).map(|value| Some(Arc::new(value)));
+        if !self.is_in_a_turn() {
+            self.call.context = json::canonical(&context).map(|value| Some(Arc::new(value)));
+        }
         self
     }
 
-    /// Names the tenant and the session, for a call outside an agent.
+    /// Names the tenant and the session, for a call outside an agent. In a turn it changes nothing.
     #[must_use]
     pub fn with_session(mut self, session: SessionKey) -> Self {
-        self.call.session = session;
+        if !self.is_in_a_turn() {
+            self.call.session = session;
+        }
         self
     }
 }
@@ -221,6 +247,7 @@ impl Default for Context {
             progress: Arc::new(drop),
             store: None,
             depth: 0,
+            counts: Arc::default(),
             context: Ok(None),
             running: None,
             permissions: Permissions::Full,

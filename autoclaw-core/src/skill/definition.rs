@@ -30,6 +30,10 @@ pub struct Definition {
     pub deferred: bool,
     /// Whether the SDK wrote it.
     pub(crate) stock: bool,
+    /// Whether it only hands its task to another agent.
+    pub(crate) delegates: bool,
+    /// If so, the names of that agent's skills at any depth. `*` stands for those that are not yet known.
+    pub(crate) reaches: Vec<String>,
     /// The name without the arguments of its type, if that is generic.
     pub(crate) family: Option<String>,
     /// How long a call may take. Time spent waiting for a person does not count.
@@ -66,6 +70,8 @@ impl Definition {
             stub_in_replay: false,
             deferred: false,
             stock: false,
+            delegates: false,
+            reaches: Vec::new(),
             family: None,
             timeout: Duration::from_secs(60),
             requires: Vec::new(),
@@ -128,6 +134,22 @@ impl Definition {
         self.stock
     }
 
+    /// Whether it is a [sub-agent](crate::Agent::as_skill). All its effects are then those of calls that
+    /// are checked and logged one by one.
+    pub fn is_sub_agent(&self) -> bool {
+        self.delegates
+    }
+
+    /// Whether it may run where nothing may be changed. A sub-agent may, and is then held to that.
+    pub fn may_run_read_only(&self) -> bool {
+        self.effect == Effect::ReadOnly || self.delegates
+    }
+
+    /// Whether a call that was cut off, or that waits for a person, can be run again.
+    pub(crate) fn can_run_again(&self) -> bool {
+        self.effect != Effect::SideEffects || self.delegates
+    }
+
     /// Sets the deadline of each call.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
@@ -158,7 +180,7 @@ impl Definition {
     /// Whether a person has to approve each call under `permissions`. It is an error if the skill
     /// may not run at all.
     pub fn needs_approval(&self, permissions: Permissions) -> Result<bool> {
-        if permissions == Permissions::ReadOnly && self.effect != Effect::ReadOnly {
+        if permissions == Permissions::ReadOnly && !self.may_run_read_only() {
             let message = format!("`{}` is not read-only, and this session is", self.name);
             return Err(Error::new(Code::PermissionDenied, message));
         }

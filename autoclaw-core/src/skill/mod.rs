@@ -35,7 +35,7 @@ pub(crate) use requirements::{whole_search_path, without_exposed};
 pub(crate) use schema::Trust;
 pub use schema::{Checked, Schema};
 pub(crate) use source::Filtered;
-pub use source::SkillSource;
+pub use source::{Requester, SkillSource};
 
 pub use crate::state::Permissions;
 use crate::{

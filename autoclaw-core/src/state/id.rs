@@ -107,7 +107,7 @@ pub struct SessionKey {
 }
 
 /// Refuses a name that some store could not index, or that would garble a listing.
-pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         return Err(Error::new(
             Code::InvalidInput,

@@ -54,12 +54,13 @@ impl TenantState {
 
     /// The value at `key`, or `None`. It is an error if the value is not a `T`.
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        check_name("key", key)?;
+        self.check(key)?;
         parse(key, self.store.value(&self.tenant, key).await?.as_deref())
     }
 
     /// Every key, in order.
     pub async fn keys(&self) -> Result<Vec<String>> {
+        check_name("tenant", self.tenant.as_str())?;
         self.store.keys(&self.tenant).await
     }
 
@@ -84,12 +85,17 @@ impl TenantState {
         .await
     }
 
+    /// The SDK keeps its own values under tenants whose names no application can have.
+    fn check(&self, key: &str) -> Result<()> {
+        check_name("tenant", self.tenant.as_str()).and(check_name("key", key))
+    }
+
     async fn replace<T>(
         &self,
         key: &str,
         next: impl Fn(Option<&str>) -> Result<(Option<String>, T)>,
     ) -> Result<T> {
-        check_name("key", key)?;
+        self.check(key)?;
         let mut attempts = 0;
         loop {
             let old = self.store.value(&self.tenant, key).await?;

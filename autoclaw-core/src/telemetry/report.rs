@@ -72,7 +72,12 @@ impl Report {
         let nothing = Figures::default();
         let mut was_sent = false;
         match event {
-            Event::TurnStarted { .. } => self.turns.push(TurnReport::default()),
+            Event::TurnStarted { replaces, .. } => {
+                self.turns.push(TurnReport::default());
+                if *replaces {
+                    self.reusable = 0;
+                }
+            }
             Event::User(input) => self.update_turn(|turn| {
                 if turn.request.is_empty() {
                     turn.request = text::excerpt(&input.text(), EXCERPT_BYTES).into();
@@ -137,6 +142,10 @@ impl Report {
                 self.has_draft = true;
             }
             Event::Reply(response) => self.reply(response, timing),
+            Event::Delegated { call, name, usage, .. } => {
+                let usage = self.view.newly_used(*call, name, usage).total();
+                self.add(Figures::of_tokens(&Response { usage, ..Response::default() }));
+            }
             Event::Result(result) => {
                 let figures = Figures { skill_ms: ms, ..nothing };
                 let error = result.result.as_ref().err().map(|error| error.code().clone());

@@ -229,10 +229,7 @@ impl Run {
             |name: &String| Some((name.clone(), progress.finished.get(name)?.result.clone()));
         let steps: Map<_, _> =
             workflow.steps.iter().filter_map(|step| result(&step.name)).collect();
-        let asked = view
-            .pending_calls()
-            .filter(|call| call.open_approval().is_some() || call.open_question().is_some());
-        let waiting = Vec::from_iter(asked.cloned());
+        let waiting = Vec::from_iter(view.waiting().cloned());
         let attempt = &progress.current.attempt;
         let status = match (&attempt.stop, &attempt.arguments, &attempt.failure) {
             _ if !waiting.is_empty() => Status::Waiting(waiting),

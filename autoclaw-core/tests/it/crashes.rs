@@ -20,7 +20,11 @@ use autoclaw_core::{
 use autoclaw_testkit::{Scripted, service};
 use parking_lot::Mutex;
 
-use crate::{databases::Database, fixtures::*};
+use crate::{
+    databases::Database,
+    fixtures::*,
+    sub_agents::{assert_none_is_left_open, calling},
+};
 
 const STEPS: usize = 6;
 
@@ -62,13 +66,30 @@ fn agent(store: Arc<dyn Store>, report: impl Fn(Value) + Clone + Send + Sync + '
         .unwrap()
 }
 
+/// An agent whose sub-agent has that one as its own.
+fn grandparent(
+    store: Arc<dyn Store>,
+    report: impl Fn(Value) + Clone + Send + Sync + 'static,
+) -> Agent {
+    let above = |below: Agent| {
+        let below = below.as_skill("below", "Does the work.").unwrap();
+        Agent::builder(calling(&["below"]))
+            .skills(below)
+            .shared_store(store.clone())
+            .build()
+            .unwrap()
+    };
+    above(above(agent(store.clone(), report)))
+}
+
 #[tokio::test]
 #[ignore = "the other tests here run it as a process to kill"]
 async fn worker() {
     let (Ok(store), Ok(id)) = (env::var("WORKER_STORE"), env::var("WORKER_SESSION")) else {
         return;
     };
-    let agent = agent(open_store(&store).await.unwrap(), |line| println!("\n{line}"));
+    let build = if id.starts_with("nested") { grandparent } else { agent };
+    let agent = build(open_store(&store).await.unwrap(), |line| println!("\n{line}"));
     let mut updates = agent.open(id).send("Go.").stream();
     while let Some(update) = updates.next().await {
         match update {
@@ -238,4 +259,28 @@ async fn a_turn_goes_on_through_a_restart_of_the_database() {
     assert_eq!(codes(&agent.open("s")).await, ["ok"; 3 * STEPS]);
     let lines = lines.lock().clone();
     assert!(!recover(&database, &store, "s", lines).await);
+}
+
+#[tokio::test]
+async fn a_kill_inside_a_sub_agent_repeats_no_effect_and_loses_no_usage() {
+    let database = Database::sqlite();
+    let store = open_store(&database.location).await.unwrap();
+    let lines = run_worker(&database, "nested", "", None).len();
+    let mut random = fastrand::Rng::with_seed(17);
+    for round in 0..24 {
+        let id = format!("nested-{round}");
+        let kill = (1 + round * (lines - 2) / 24, random.u64(..4000));
+        let said = Arc::new(Mutex::new(run_worker(&database, &id, "", Some(kill))));
+        let report = said.clone();
+        let agent = grandparent(store.clone(), move |line| report.lock().push(line));
+        for session in agent.interrupted(10).await.unwrap() {
+            assert_eq!(session.id().as_str(), id, "only the parent is to be resumed");
+            let reply = session.resume().await.unwrap();
+            assert_eq!((reply.answer().unwrap(), reply.usage.total()), ("Done.", 400));
+        }
+        let paid: Vec<_> = said.lock().iter().filter_map(|line| line["paid"].as_u64()).collect();
+        assert_eq!(paid.len(), BTreeSet::from_iter(&paid).len(), "paid twice in {id}: {paid:?}");
+        assert!(paid.len() >= STEPS - 1, "{id} paid only {paid:?}");
+        assert_none_is_left_open(&agent.open(id)).await;
+    }
 }

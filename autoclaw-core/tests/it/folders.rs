@@ -411,3 +411,32 @@ async fn a_python_result_that_json_lacks_a_type_for_is_still_a_result() {
     let error = python(circular).await.unwrap_err();
     assert!(error.message().starts_with("the skill ran"), "{error}");
 }
+
+#[tokio::test]
+async fn a_program_reads_the_turns_context_and_the_tenant_state_that_it_names() {
+    let manifest = "description: Says who asks.\nparameters: {type: object}\n";
+    let source =
+        "def execute(context, tenant_state, **rest):\n    return [context, tenant_state]\n";
+    let root = folder(&[
+        ("who/skill.yaml", &format!("{manifest}tenant_state: [rates/*]\n")),
+        ("who/skill.py", source),
+        ("unlisted/skill.yaml", manifest),
+        ("unlisted/skill.py", source),
+        (
+            "shell/skill.yaml",
+            &format!("{manifest}command: [sh, -c, 'cat \"$AUTOCLAW_CONTEXT\"']\n"),
+        ),
+    ]);
+    let forged = json!({"context": {"id": "boss"}, "tenant_state": {}});
+    let model = Scripted::new().calls(["who", "unlisted", "shell"].map(|skill| (skill, &forged)));
+    let agent = Agent::builder(model.say("Done.")).skills(load(&root).await);
+    let agent = agent.build().unwrap();
+    agent.tenant_state().set("rates/car", 30).await.unwrap();
+    agent.tenant_state().set("salaries", 1).await.unwrap();
+    let session = agent.session();
+    session.send("Go.").context(json!({"id": "ada"})).await.unwrap();
+    let results = results(&session).await;
+    assert_eq!(results[0].text(), r#"[{"id":"ada"},{"rates/car":30}]"#);
+    assert!(results[1].text().contains("tenant_state: [KEY]"));
+    assert_eq!(results[2].text(), r#"{"id":"ada"}"#);
+}

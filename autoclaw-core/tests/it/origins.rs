@@ -2,7 +2,7 @@
 
 use autoclaw_core::{
     Value,
-    human::{Answer, Later, Verdict},
+    human::{Later, Verdict},
     json,
     policy::Permissions,
     prelude::*,
@@ -134,7 +134,7 @@ async fn a_fork_does_not_repeat_what_a_delegate_has_done() {
     let call = session.send("Go.").await.unwrap().waiting[0].handle;
 
     let fork = session.fork(None).await.unwrap();
-    fork.respond(call, Answer::choose(["yes"])).await.unwrap();
+    fork.decide(call, Verdict::Allow).await.unwrap();
     let [child] = &fork.agent().archive().children(fork.id()).await.unwrap()[..] else { panic!() };
     assert_eq!(codes(&fork.agent().open(child)).await, ["ok", "ok"]);
     assert_eq!(saves.count(), 1);
@@ -160,8 +160,9 @@ async fn a_fork_has_what_a_delegate_did_for_the_calls_so_far_whatever_the_clock_
             let events = events(&agent.open(child)).await;
             turns += events.iter().filter(|event| matches!(event, Event::TurnEnded { .. })).count();
         }
-        let results = all[..cut].iter().filter(|event| matches!(event, Event::Result(_)));
-        assert_eq!(turns, results.count(), "after {cut} events");
+        let reports = all[..cut].iter().filter(|event| matches!(event, Event::Delegated { .. }));
+        let begun: std::collections::BTreeSet<_> = reports.map(Event::call).collect();
+        assert_eq!(turns, begun.len(), "after {cut} events");
     }
 }
 

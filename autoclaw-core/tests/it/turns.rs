@@ -166,12 +166,15 @@ async fn a_stream_shows_text_progress_and_events_in_order() {
             Update::Logged(record) => json!(record.event)["type"].as_str().unwrap().into(),
             Update::Done(reply) => format!("{:?}", reply.outcome),
             Update::Call { call, .. } | Update::Result { call, .. } => call.to_string(),
+            Update::Started { .. } => "(started)".into(),
+            Update::Replied => "(replied)".into(),
             other => panic!("{other:?}"),
         });
     }
     assert_eq!(
         seen.join(" "),
-        "prompt turn_started user route reply #3 halfway result #3 Finished. reply turn_ended Answered"
+        "prompt turn_started user (started) route reply (replied) #3 halfway result #3 Finished. reply \
+         (replied) turn_ended Answered"
     );
 }
 

@@ -37,7 +37,7 @@ async fn outline(replies: Vec<HttpReply>, adjust: fn(AgentBuilder) -> AgentBuild
         assert_eq!(json!(Update::deserialize(&sent).unwrap()), sent);
         match sent["type"].as_str().unwrap() {
             "restart" => outline.push("restart".into()),
-            "logged" | "text" | "done" => {}
+            "logged" | "started" | "text" | "replied" | "done" => {}
             kind => outline.push(format!("{kind} {}", sent["data"]["call"])),
         }
     }

@@ -6,7 +6,7 @@ use std::{
 use autoclaw_core::{
     Value,
     agent::AgentBuilder,
-    human::{Answer, Later, Verdict},
+    human::{Later, Verdict},
     json,
     prelude::*,
     workflow::{OnFailure, Report, Run, Status, Step, Workflow},
@@ -253,8 +253,10 @@ async fn a_run_with_a_question_an_agent_and_a_draft_replays_as_a_golden_transcri
     let agent = Post::failing(&[Code::Server]).agent(model.clone()).build().unwrap();
     let run = order().run(&agent, "run").unwrap().input("guest", "Ada");
     // The second approval is just like the first, and still has to be asked for.
-    for text in ["2", "yes", "no"] {
-        drop(answer(&run, text).await.unwrap());
+    drop(answer(&run, "2").await.unwrap());
+    for verdict in [Verdict::Allow, Verdict::Deny { reason: "once is enough".into() }] {
+        let Status::Waiting(calls) = run.finish().await.unwrap().status else { panic!() };
+        drop(run.session().decide(calls[0].handle, verdict).await);
     }
     assert_eq!(output(run.finish().await), json!({"query": "Paid once."}));
     let seen = text_of(&model.requests()[2]);
@@ -294,11 +296,7 @@ async fn as_a_skill_it_waits_for_the_callers_person_without_repeating_a_step() {
         .for_tenant("acme")
         .unwrap();
     let call = agent.open("s").send("Settle.").await.unwrap().waiting[0].handle;
-    assert_eq!(
-        agent.open("s").decide(call, Verdict::Allow).await.unwrap_err().code(),
-        Code::NotFound
-    );
-    agent.open("s").respond(call, Answer::choose(["yes"])).await.unwrap();
+    agent.open("s").decide(call, Verdict::Allow).await.unwrap();
     assert_eq!(
         (results(&agent.open("s")).await[0].text(), post.calls()),
         ("paid".into(), json!([7]))

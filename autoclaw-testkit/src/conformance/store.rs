@@ -47,6 +47,8 @@ async fn reads_back_what_was_appended(store: &dyn Store) -> Result<()> {
     write(store, &key, &records[..2]).await?;
     write(store, &key, &records[2..]).await?;
     assert_eq!(store.read(&key, 0..u64::MAX).await?, records, "records come back exactly");
+    assert_eq!(store.len(&key).await?, 6, "the length counts the records");
+    assert_eq!(store.len(&fresh("unknown")).await?, 0, "an unknown session has no length");
     assert_eq!(store.read(&key, 1..3).await?, records[1..3], "a range excludes its end");
     assert_eq!(store.read(&key, 6..9).await?, [], "a range past the end is empty");
     Ok(())

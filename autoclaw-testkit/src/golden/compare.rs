@@ -127,14 +127,22 @@ impl Comparer<'_> {
     fn essence(&self, event: &Event, abandoned: bool) -> Option<(String, Value)> {
         let (what, essence) = match event {
             event if is_given_up(event) => return None,
-            Event::TurnStarted { answer, context, .. } => {
+            Event::TurnStarted { answer, context, instructions, skills, replaces, .. } => {
                 let answer = answer.as_deref().map(replay::without_field_order);
-                ("the start of a turn", json!({"answer": answer, "context": context}))
+                let essence = json!({
+                    "answer": answer,
+                    "context": context,
+                    "instructions": instructions,
+                    "skills": skills,
+                    "replaces": replaces,
+                });
+                ("the start of a turn", essence)
             }
             Event::TurnResumed
             | Event::Permissions { .. }
             | Event::Route(_)
             | Event::Offering(_)
+            | Event::Delegated { .. }
             | Event::SkillsLoaded { stock: true, .. }
             | Event::FellBack { .. }
             | Event::Retrying { .. } => return None,

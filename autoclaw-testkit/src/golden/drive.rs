@@ -2,6 +2,7 @@
 
 use autoclaw_core::{
     Result, Session,
+    agent::TurnBuilder,
     message::Input,
     replay,
     session::{Event, Origin},
@@ -25,10 +26,10 @@ pub(super) async fn drive(
         player.cue(at..end);
         let logged = session.view().await?.len();
         let ran = match event {
-            Event::TurnStarted { answer, origin, context, tool_choice, .. } => {
+            Event::TurnStarted { answer, origin, context, .. } => {
                 let recorded = first_message(player);
-                let mut turn = session.send(prompts.next().cloned().unwrap_or(recorded));
-                turn = turn.tool_choice(tool_choice.clone());
+                let mut turn =
+                    as_recorded(session, prompts.next().cloned().unwrap_or(recorded), event);
                 if *origin != Origin::User {
                     turn = turn.origin(origin.clone());
                 }
@@ -74,6 +75,22 @@ pub(super) async fn drive(
         let _in_the_log = session.send(unrecorded.clone()).await;
     }
     Ok(())
+}
+
+/// A turn for `message` with the tool choice, the instructions and the filter with which one `started`.
+pub(super) fn as_recorded(session: &Session, message: Input, started: &Event) -> TurnBuilder {
+    let Event::TurnStarted { tool_choice, instructions, skills, replaces, .. } = started else {
+        return session.send(message);
+    };
+    let turn = if *replaces { session.edit(message) } else { session.send(message) };
+    let turn = turn
+        .tool_choice(tool_choice.clone())
+        .instructions(instructions.as_deref().unwrap_or_default())
+        .without_skills(&skills.without);
+    match &skills.only {
+        Some(only) => turn.only_skills(only),
+        None => turn,
+    }
 }
 
 /// The request of the turn that is cued. Any steering that came with it is left with `player`.

@@ -1,10 +1,11 @@
 //! Applies what the SDK did in the recording to make each request fit: the skills that it
-//! deferred and loaded, its compactions, its summaries and what it learnt from overflows. They are the SDK's decisions, and a golden pins the
+//! deferred and loaded, the notes that it found, its compactions, its summaries and what it learnt from overflows. They are the SDK's decisions, and a golden pins the
 //! application's.
 
 use autoclaw_core::{
     Code, Result, async_trait,
     hook::{Fold, Folds, Middleware, ModelCall, NextRequest, Turn},
+    memory::REMINDER,
     message::Response,
     policy::SUGGESTIONS,
     replay,
@@ -63,7 +64,7 @@ impl Reroute {
                 | Event::Aside { .. }
                 | Event::Compacted(_)
                 | Event::WindowLearned { .. } => replay::append(turn, event.clone()).await?,
-                event if is_a_choice_of_skills(event) => {
+                event if is_found_for_the_request(event) => {
                     replay::append(turn, event.clone()).await?
                 }
                 Event::RequestFailed { .. } if is_models(event) => {
@@ -85,7 +86,7 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
         match event {
             Event::Compacted(compacted) if compacted.stock => end = index + 1,
             Event::WindowLearned { .. } => end = index + 1,
-            event if is_a_choice_of_skills(event) => end = index + 1,
+            event if is_found_for_the_request(event) => end = index + 1,
             Event::Aside { request, .. } | Event::RequestFailed { aside: Some(request), .. }
                 if request.stock =>
             {
@@ -105,10 +106,10 @@ fn fitting(unplayed: &[Event]) -> &[Event] {
     &unplayed[..end]
 }
 
-fn is_a_choice_of_skills(event: &Event) -> bool {
+fn is_found_for_the_request(event: &Event) -> bool {
     match event {
         Event::Offering(_) | Event::SkillsLoaded { stock: true, .. } => true,
-        Event::Note(note) => note.stock && note.kind == SUGGESTIONS,
+        Event::Note(note) => note.stock && [SUGGESTIONS, REMINDER].contains(&&*note.kind),
         _ => false,
     }
 }

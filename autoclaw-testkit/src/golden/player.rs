@@ -61,6 +61,9 @@ impl Player {
             if let Some(call) = event.call() {
                 calls.entry(call).or_default().push(index);
             }
+            if let Event::ApprovalAsked(Approval { via: Some(via), .. }) = event {
+                calls.entry(via.call).or_default().push(index);
+            }
         }
         let progress =
             Mutex::new(Progress { route: transcript.header.route.clone(), ..Progress::default() });
@@ -114,9 +117,17 @@ impl Player {
     /// Why the skill itself had this call approved, if it did.
     pub(super) fn concern(&self, call: Handle) -> Option<String> {
         self.of_call(call).find_map(|(_, event)| match event {
-            Event::ApprovalAsked(approval) if approval.by_skill => Some(approval.reason.clone()),
+            Event::ApprovalAsked(approval) if approval.by_skill && approval.call == call => {
+                Some(approval.reason.clone())
+            }
             _ => None,
         })
+    }
+
+    /// Whether anything about `call` was recorded by the end of the present scene.
+    pub(super) fn has_come_to(&self, call: Handle) -> bool {
+        let horizon = self.progress().horizon;
+        self.of_call(call).any(|(index, _)| index < horizon)
     }
 
     pub(super) fn was_started(&self, call: Handle) -> bool {
@@ -134,11 +145,23 @@ impl Player {
         self.progress().next += events;
     }
 
-    pub(super) fn questions(&self, call: Handle) -> Vec<Question> {
-        let asked = |(_, event): (_, &Event)| {
-            if let Event::QuestionAsked(q) = event { Some(q.clone()) } else { None }
-        };
-        self.of_call(call).filter_map(asked).collect()
+    /// The questions of `call`, and the approvals for which its delegates asked.
+    pub(super) fn inquiries(&self, call: Handle) -> impl Iterator<Item = &Event> {
+        self.of_call(call).map(|(_, event)| event).filter(move |event| match event {
+            Event::ApprovalAsked(approval) => approval.call != call,
+            other => matches!(other, Event::QuestionAsked(_)),
+        })
+    }
+
+    /// What the delegates of `call` had reported by the end of the present scene.
+    pub(super) fn reports(&self, call: Handle) -> Vec<Event> {
+        let horizon = self.progress().horizon;
+        let so_far = self.of_call(call).filter(|(index, _)| *index < horizon);
+        let events = so_far.map(|(_, event)| event);
+        events
+            .filter(|event| matches!(event, Event::Delegated { is_open: false, .. }))
+            .cloned()
+            .collect()
     }
 
     /// Whether the turn was cancelled while this call was open, rather than left waiting.

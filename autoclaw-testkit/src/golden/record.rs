@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use autoclaw_core::{
     Code, Error, Result, Value,
     agent::AgentBuilder,
-    message::{Input, ToolChoice},
+    message::Input,
     session::{Event, MemoryStore, Transcript},
     skill::Schema,
 };
 
 use super::{
+    drive::as_recorded,
     environment::{MISMATCH, still_clock},
     settings::Golden,
 };
@@ -36,8 +37,11 @@ impl Golden {
         }
         let session =
             agent.into().store(MemoryStore::new()).clock(still_clock).build()?.open("golden");
-        for Request { input, schema, context, tool_choice } in turns {
-            let mut turn = session.send(input).tool_choice(tool_choice);
+        for Request { input, schema, context, started } in turns {
+            let mut turn = match started {
+                Some(started) => as_recorded(&session, input, &started),
+                None => session.send(input),
+            };
             if let Some(context) = self.context.clone().or(context) {
                 turn = turn.context(context);
             }
@@ -80,19 +84,20 @@ struct Request {
     /// That of its typed answer.
     schema: Option<Schema>,
     context: Option<Value>,
-    tool_choice: ToolChoice,
+    /// The event with which it began in the old recording.
+    started: Option<Event>,
 }
 
 fn recorded_turns(transcript: &Transcript) -> Result<Vec<Request>> {
     let turn = |pair: &[Event]| match pair {
-        [Event::TurnStarted { answer, context, tool_choice, .. }, Event::User(input)] => {
+        [started @ Event::TurnStarted { answer, context, .. }, Event::User(input)] => {
             let schema = answer.as_ref().map(|schema| Schema::new((**schema).clone())).transpose();
             let context = context.as_deref().cloned();
             Some(schema.map(|schema| Request {
                 input: input.clone(),
                 schema,
                 context,
-                tool_choice: tool_choice.clone(),
+                started: Some(started.clone()),
             }))
         }
         _ => None,

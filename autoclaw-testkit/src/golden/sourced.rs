@@ -28,7 +28,9 @@ impl Sourced {
         let mut writes = BTreeSet::new();
         for event in &recorded.events {
             match event {
-                Event::ApprovalAsked(approval) => drop(asks.insert(&approval.skill)),
+                Event::ApprovalAsked(approval) if approval.via.is_none() => {
+                    asks.insert(&approval.skill);
+                }
                 Event::CallStarted { call, .. } => {
                     writes.extend(player.result(*call).map(|r| &r.skill))
                 }

@@ -7,6 +7,7 @@ use autoclaw_core::{
     hook::{
         Middleware, ModelCall, NextCall, NextRequest, SkillCall, StepDecision, StopDecision, Turn,
     },
+    human::Verdict,
     message::{Output, Response},
     replay,
     session::{Ending, Event},
@@ -25,9 +26,7 @@ pub(super) fn stubbed(skill: &DynSkill, player: &Player) -> DynSkill {
         async move {
             player.progress().reached.insert(cx.handle());
             player.progress().stubbed.insert(cx.handle());
-            for question in player.questions(cx.handle()) {
-                cx.ask(question).await?;
-            }
+            ask_as_recorded(&player, &cx).await?;
             if player.was_interrupted(cx.handle()) {
                 return player.cancel(|| cx.cancellation().is_cancelled()).await;
             }
@@ -44,6 +43,24 @@ pub(super) fn stubbed(skill: &DynSkill, player: &Player) -> DynSkill {
     stub.with_definition(|definition| (definition.requires, definition.env) = Default::default())
 }
 
+async fn ask_as_recorded(player: &Player, cx: &Context) -> Result<()> {
+    let mut is_waiting = false;
+    for inquiry in player.inquiries(cx.handle()) {
+        match inquiry {
+            Event::QuestionAsked(question) => drop(cx.ask(question.clone()).await?),
+            // A later one may not have been asked yet.
+            Event::ApprovalAsked(approval) if player.has_come_to(approval.call) => {
+                is_waiting |= replay::relay(cx, approval).await? == Verdict::Later;
+            }
+            _ => {}
+        }
+    }
+    if is_waiting && !player.was_interrupted(cx.handle()) {
+        return Err(Error::new(Code::SessionBusy, "the call is waiting for a person"));
+    }
+    Ok(())
+}
+
 /// `skill` as it is, but noting which calls reach it.
 pub(super) fn watched(skill: &DynSkill, player: &Player) -> DynSkill {
     let player = player.clone();
@@ -51,7 +68,8 @@ pub(super) fn watched(skill: &DynSkill, player: &Player) -> DynSkill {
         let player = player.clone();
         async move {
             player.progress().reached.insert(cx.handle());
-            if player.was_interrupted(cx.handle()) && player.questions(cx.handle()).is_empty() {
+            if player.was_interrupted(cx.handle()) && player.inquiries(cx.handle()).next().is_none()
+            {
                 return player.cancel(|| cx.cancellation().is_cancelled()).await;
             }
             inner(arguments, cx).await
@@ -143,6 +161,11 @@ impl Middleware for Substitute {
         let skill = call.name().to_owned();
         let state = call.state().clone();
         let now = next.run(call).await;
+        if self.player.progress().stubbed.contains(&handle) {
+            for report in self.player.reports(handle) {
+                replay::append(turn, report).await?;
+            }
+        }
         let Some(recorded) = self.player.result(handle) else { return now };
         let progress = self.player.progress();
         let stubbed = progress.stubbed.contains(&handle);

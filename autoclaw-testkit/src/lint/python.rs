@@ -161,8 +161,10 @@ fn mismatches(signature: &Signature, manifest: &Manifest) -> Vec<Finding> {
             Some(_) => {}
         }
     }
-    for Parameter { name, .. } in
-        signature.parameters.iter().filter(|own| own.required && own.name != "state")
+    for Parameter { name, .. } in signature
+        .parameters
+        .iter()
+        .filter(|own| own.required && !Manifest::SUPPLIED.contains(&&*own.name))
     {
         if schema["properties"].get(name).is_none() {
             add(

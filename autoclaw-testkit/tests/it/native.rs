@@ -4,6 +4,7 @@ use autoclaw_core::{
     Value,
     agent::AgentBuilder,
     json,
+    memory::Memory,
     message::{ToolChoice, ToolMode},
     prelude::*,
     provider::Request,
@@ -184,4 +185,36 @@ async fn a_turn_with_native_calls_and_a_compaction_is_recorded_and_replayed() {
     assert!(replayed.events().any(|event| matches!(event, Event::Compacted(_))));
     let error = test.try_replay(agent(out_of_reach, &outlook("Snow"))).await.unwrap_err();
     assert!(error.message().contains("differs in the result of `get_weather`"), "{error}");
+}
+
+#[tokio::test]
+async fn a_real_parent_delegates_and_uses_the_answer() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let model = granite("llamacpp", &url);
+    let clock = Agent::builder(model.clone()).skill::<GetTime>().build().unwrap();
+    let clock = clock.as_skill("ask_timekeeper", "Answers questions about the time in a city.");
+    let session = Agent::builder(model).skills(clock.unwrap()).build().unwrap().session();
+    let reply = session.send("What time is it in Oslo?").await.unwrap();
+    assert!(reply.text.contains("37"), "{}", session.transcript().await.unwrap());
+    assert_eq!(session.agent().archive().usage(..).await.unwrap().total(), reply.usage);
+}
+
+#[tokio::test]
+async fn a_real_model_uses_a_fact_from_an_earlier_session() {
+    let Some(url) = service("AUTOCLAW_TEST_GRANITE") else { return };
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let agent = Agent::builder(granite("llamacpp", &url)).extend(Memory::per_user(|id: String| id));
+    let agent = agent.build().unwrap();
+    agent.session().send("Remember that my dog is called Biscuit.").context("ada").await.unwrap();
+    for (user, knows) in [("ada", true), ("bo", false)] {
+        let session = agent.session();
+        let reply = session.send("What is my dog called?").context(user).await.unwrap();
+        assert_eq!(
+            reply.text.contains("Biscuit"),
+            knows,
+            "{}",
+            session.transcript().await.unwrap()
+        );
+    }
 }

@@ -10,7 +10,7 @@ use crate::{
     hook::Turn,
     message::{Handle, text},
     search::WordIndex,
-    session::Numbering,
+    session::{Event, Numbering},
     state::SessionKey,
 };
 
@@ -27,6 +27,8 @@ pub(super) struct LogIndex {
     /// The writer of the last, which tells this log from a later one under the same id.
     last_writer: u32,
     numbering: Numbering,
+    /// The first handle of the latest turn.
+    turn_start: Handle,
     /// The position of each message and result in the log.
     positions: BTreeMap<Handle, u64>,
     /// The documents of `words`, in order.
@@ -51,6 +53,9 @@ impl LogIndex {
         let end = turn.view().len();
         for start in (self.len..end).step_by(RECORDS_AT_A_TIME as usize) {
             for record in read(start..end.min(start + RECORDS_AT_A_TIME)).await? {
+                if let Event::TurnStarted { replaces, .. } = record.event {
+                    self.start_turn(replaces);
+                }
                 let handle = self.numbering.take(&record.event);
                 if let Some(original) = handle.and_then(|it| Original::of(it, &record.event)) {
                     self.positions.insert(original.handle, record.seq);
@@ -63,6 +68,18 @@ impl LogIndex {
             }
         }
         Ok(())
+    }
+
+    fn start_turn(&mut self, replaces: bool) {
+        if replaces {
+            self.positions.retain(|handle, _| *handle < self.turn_start);
+        }
+        self.turn_start = self.numbering.next();
+    }
+
+    /// Whether `passage` still counts, which those of a turn that was replaced do not.
+    pub(super) fn stands(&self, passage: &Passage) -> bool {
+        self.positions.contains_key(&passage.handle)
     }
 
     fn add(&mut self, Original { handle, text, .. }: &Original) {

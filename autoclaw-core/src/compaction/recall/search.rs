@@ -89,7 +89,8 @@ fn best_by_words<'a>(
     counts: impl Fn(&Passage) -> bool,
 ) -> Vec<(&'a Passage, f32)> {
     let scored = index.passages.iter().zip(index.words.loose_scores(query)).rev();
-    let (passages, scores): (Vec<_>, Vec<_>) = scored.filter(|(it, _)| counts(it)).unzip();
+    let (passages, scores): (Vec<_>, Vec<_>) =
+        scored.filter(|(it, score)| *score > 0.0 && index.stands(it) && counts(it)).unzip();
     best_first(&scores, CANDIDATES).into_iter().map(|(at, score)| (passages[at], score)).collect()
 }
 

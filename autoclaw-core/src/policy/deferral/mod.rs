@@ -16,7 +16,7 @@ use self::{indexes::Indexes, wanted::Wanted};
 use crate::{
     error::Result,
     hook::{Folds, Middleware, ModelCall, NextCall, NextRequest, SkillCall, Turn},
-    message::{Output, Response, SEARCH_SKILLS},
+    message::{Output, Response, SEARCH_SKILLS, text},
     session::Event,
     skill::{DynSkill, Skills},
 };
@@ -85,10 +85,7 @@ impl Deferral {
 
     /// Whether it keeps the skill `name`.
     pub fn keeps(&self, name: &str) -> bool {
-        let is_it = |kept: &String| {
-            kept.strip_suffix('*').map_or(kept == name, |start| name.starts_with(start))
-        };
-        self.kept.iter().any(is_it)
+        self.kept.iter().any(|kept| text::fits(kept, name))
     }
 
     /// The `search_skills` skill, which this middleware serves.

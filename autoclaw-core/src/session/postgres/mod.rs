@@ -120,6 +120,12 @@ impl Store for PostgresStore {
         rows::decode(key, &range, len, events::rows(&found))
     }
 
+    async fn len(&self, key: &SessionKey) -> Result<u64> {
+        let sql = "SELECT len FROM autoclaw_logs WHERE tenant = $1 AND name = $2";
+        let found = self.shared.query(sql, &[&key.tenant.as_str(), &key.id.as_str()]).await?;
+        Ok(found.first().map_or(Ok(0), |row| column::<i64>(row, 0))?.unsigned_abs())
+    }
+
     async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
         let sql = "SELECT bytes FROM autoclaw_blobs WHERE tenant = $1 AND hash = $2";
         let found = self.shared.query(sql, &[&tenant.as_str(), &id.as_str()]).await?;

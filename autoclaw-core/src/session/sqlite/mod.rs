@@ -67,6 +67,18 @@ impl Store for SqliteStore {
             .await
     }
 
+    async fn len(&self, key: &SessionKey) -> Result<u64> {
+        let names = [key.tenant.to_string(), key.id.to_string()];
+        self.database
+            .run(Deferred, move |sql, _| {
+                let mut query =
+                    sql.prepare_cached("SELECT len FROM logs WHERE tenant = ? AND name = ?")?;
+                let len = query.query_row(names, |row| row.get::<_, i64>(0)).optional()?;
+                Ok(len.unwrap_or(0).unsigned_abs())
+            })
+            .await
+    }
+
     async fn blob(&self, tenant: &Tenant, id: &BlobId) -> Result<Option<Bytes>> {
         let names = [tenant.to_string(), id.to_string()];
         self.database

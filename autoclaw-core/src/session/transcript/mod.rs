@@ -4,6 +4,8 @@ mod file;
 mod lines;
 mod rewrite;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -45,14 +47,26 @@ impl Transcript {
     pub(super) fn new<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
         let mut kept = Vec::new();
         let mut route = None;
+        // Delegates report in no fixed order, so only the last word of each is kept.
+        let mut reports = BTreeMap::new();
         for event in events {
             let mut event = event.clone();
             match &mut event {
+                Event::Delegated { call, name, .. } => {
+                    reports.insert((*call, name.clone()), event);
+                    continue;
+                }
+                Event::Result(_) | Event::TurnPaused => {
+                    kept.extend(std::mem::take(&mut reports).into_values());
+                }
                 Event::Retrying { .. } => {
                     kept.pop_if(|last| matches!(last, Event::RequestFailed { .. }));
                     continue;
                 }
-                Event::TurnStarted { parent, .. } => *parent = None,
+                Event::TurnStarted { parent, message_id, .. } => {
+                    *parent = None;
+                    *message_id = None;
+                }
                 Event::Route(first) if route.is_none() => route = Some(first.clone()),
                 Event::Reply(response)
                 | Event::Draft { response, .. }
@@ -61,6 +75,7 @@ impl Transcript {
             }
             kept.push(event);
         }
+        kept.extend(reports.into_values());
         let header = Header {
             format: FORMAT,
             route: route.unwrap_or_default(),

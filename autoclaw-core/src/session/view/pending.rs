@@ -1,12 +1,14 @@
 //! A reply that waits for the results of its calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    human::{Answer, Approval, Question, Verdict},
-    message::{Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, json},
+    human::{Answer, Approval, Question, Verdict, Via},
+    message::{
+        Finish, Handle, Input, Message, Part, Response, ToolCall, ToolResult, UsageByModel, json,
+    },
     session::{CallResult, Numbering},
 };
 
@@ -33,9 +35,39 @@ pub struct PendingCall {
     pub verdict: Option<Verdict>,
     /// What the skill has asked so far, and the answers.
     pub questions: Vec<(Question, Option<Answer>)>,
+    /// The delegates that have worked for it, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) delegates: BTreeMap<String, Delegate>,
+}
+
+/// What a delegate has last reported.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Delegate {
+    pub(crate) usage: UsageByModel,
+    pub(crate) is_open: bool,
 }
 
 impl PendingCall {
+    fn new(handle: Handle, call: ToolCall) -> Self {
+        Self {
+            handle,
+            call,
+            cut_off: false,
+            repairs: Vec::new(),
+            started: false,
+            approval: None,
+            asked_at: 0,
+            verdict: None,
+            questions: Vec::new(),
+            delegates: BTreeMap::new(),
+        }
+    }
+
+    /// The way by which it has come, if it is a sub-agent's call.
+    pub fn via(&self) -> Option<&Via> {
+        self.approval.as_ref()?.via.as_ref()
+    }
+
     /// The approval that the call is waiting for.
     pub fn open_approval(&self) -> Option<&Approval> {
         self.approval.as_ref().filter(|_| self.verdict.is_none())
@@ -53,6 +85,8 @@ pub(super) struct Pending {
     /// The reply, mended so that any provider takes it back.
     parts: Vec<Part>,
     slots: Vec<Slot>,
+    /// Sub-agents' calls about which a person has been asked.
+    pub(super) relayed: Vec<PendingCall>,
     /// Messages that came while calls were open. They follow the results.
     deferred: Vec<(Handle, Input)>,
     /// The model goes on from it, so it is sent back even if it says nothing.
@@ -84,21 +118,15 @@ impl Pending {
             }
             let repairs = response.repairs.iter().filter(|(place, _)| *place == slots.len());
             let pending = PendingCall {
-                handle,
-                call: call.clone(),
                 cut_off: response.finish != Finish::Complete,
                 repairs: repairs.map(|(_, repair)| repair.clone()).collect(),
-                started: false,
-                approval: None,
-                asked_at: 0,
-                verdict: None,
-                questions: Vec::new(),
+                ..PendingCall::new(handle, call.clone())
             };
             slots.push(Slot { call: pending, part: index, result: None });
             call.name = legal_name(&call.name);
         }
         let is_paused = response.finish == Finish::Paused;
-        Self { handle, parts, slots, deferred: Vec::new(), is_paused }
+        Self { handle, parts, slots, relayed: Vec::new(), deferred: Vec::new(), is_paused }
     }
 
     pub(super) fn open(&self) -> impl Iterator<Item = &PendingCall> {
@@ -111,11 +139,24 @@ impl Pending {
     }
 
     pub(super) fn get(&self, handle: Handle) -> Option<&PendingCall> {
-        self.index(handle).map(|index| &self.slots[index].call)
+        match self.index(handle) {
+            Some(index) => Some(&self.slots[index].call),
+            None => self.relayed.iter().find(|call| call.handle == handle),
+        }
     }
 
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut PendingCall> {
-        self.index(handle).map(|index| &mut self.slots[index].call)
+        match self.index(handle) {
+            Some(index) => Some(&mut self.slots[index].call),
+            None => self.relayed.iter_mut().find(|call| call.handle == handle),
+        }
+    }
+
+    /// Takes in a sub-agent's call, in the place of any earlier form of it.
+    pub(super) fn relay(&mut self, approval: &Approval) {
+        self.relayed.retain(|earlier| earlier.via() != approval.via.as_ref());
+        let call = ToolCall::new(&approval.skill, approval.arguments.to_string());
+        self.relayed.push(PendingCall::new(approval.call, call));
     }
 
     pub(super) fn defer(&mut self, handle: Handle, input: Input) {
@@ -124,6 +165,7 @@ impl Pending {
 
     pub(super) fn resolve(&mut self, result: &CallResult) {
         let Some(index) = self.index(result.call) else { return };
+        self.relayed.retain(|call| call.via().is_some_and(|via| via.call != result.call));
         let slot = &mut self.slots[index];
         let Some(Part::Call(call)) = self.parts.get_mut(slot.part) else { return };
         // Servers reject broken arguments for as long as they stay in the history.

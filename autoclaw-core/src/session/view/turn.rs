@@ -1,11 +1,15 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     message::{Citation, Finish, Handle, Response, ToolChoice, Usage, UsageByModel},
-    session::{Event, Origin, Outcome},
+    session::{Event, Origin, Outcome, SkillFilter},
 };
 
 /// The progress of the turn that is under way.
@@ -20,7 +24,11 @@ pub struct TurnView {
     pub origin: Origin,
     /// Its context as the log has it, with placeholders for secrets.
     pub context: Option<Arc<Value>>,
-    /// What its requests have used, with the asides and those that failed.
+    /// What the application tells the model for it.
+    pub instructions: Option<Arc<str>>,
+    /// The skills that it may use.
+    pub skills: SkillFilter,
+    /// What its requests have used, with the asides, those that failed and those of its delegates.
     pub usage: Usage,
     /// The same, for each model.
     pub usage_by_model: UsageByModel,
@@ -69,6 +77,12 @@ impl TurnView {
         Self { notes: BTreeMap::new(), ..self }
     }
 
+    /// How long it has run at the time `now`, if it has not been waiting since its last event.
+    pub fn elapsed_at(&self, now: SystemTime) -> Duration {
+        let last_event = UNIX_EPOCH + Duration::from_millis(self.last_at);
+        self.elapsed + now.duration_since(last_event).unwrap_or_default()
+    }
+
     /// Whether it has been put aside until a person replies.
     pub fn is_paused(&self) -> bool {
         self.is_paused
@@ -95,7 +109,17 @@ impl TurnView {
         }
         self.last_at = at;
         match event {
-            Event::TurnStarted { answer, origin, context, tool_choice, .. } => {
+            Event::TurnStarted {
+                answer,
+                origin,
+                context,
+                tool_choice,
+                instructions,
+                skills,
+                ..
+            } => {
+                self.instructions = instructions.as_deref().map(Arc::from);
+                self.skills.clone_from(skills);
                 self.tool_choice.clone_from(tool_choice);
                 self.answer.clone_from(answer);
                 self.origin.clone_from(origin);

@@ -200,6 +200,29 @@ impl Window {
         self.remeasure(intact);
     }
 
+    /// Takes out the message `first` and all later ones. `earlier` is the history before them with its
+    /// summary, if the present one no longer has that.
+    pub(super) fn rewind(
+        &mut self,
+        first: Handle,
+        earlier: Option<(History, Option<Arc<Summary>>)>,
+    ) {
+        let mut intact = self.history.partition_point(|entry| entry.handle() < first);
+        self.history.edit().truncate(intact);
+        self.seen = self.seen.min(intact);
+        let offered = self.toolbox.offered();
+        if let Some((history, summary)) = earlier {
+            self.seen = history.len();
+            self.history = history;
+            self.summary = summary;
+            self.restate_tools(offered.clone());
+            intact = 0;
+        }
+        self.call_ids = self.history.iter().flat_map(call_ids).collect();
+        self.tell_of_tools(&offered);
+        self.remeasure(intact);
+    }
+
     /// Measures again after a change that left the first `intact` messages alone.
     fn remeasure(&mut self, intact: usize) {
         self.size = self.fixed_size() + self.history.iter().map(Entry::size).sum();

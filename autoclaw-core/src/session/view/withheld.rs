@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Withheld {
     /// By key, with pointers into a map of that key alone.
-    state: BTreeMap<String, Redactions>,
+    pub(super) state: BTreeMap<String, Redactions>,
     /// With pointers into the [`PendingCall`].
     calls: BTreeMap<Handle, Redactions>,
     context: Redactions,
@@ -54,6 +54,9 @@ impl View {
             Event::Result(CallResult { call, state, patches, .. }) => {
                 self.withheld.note_writes(state, patches, &redactions.moved("/state", ""));
                 self.withheld.calls.remove(call);
+                if self.pending.is_none() {
+                    self.withheld.calls.clear();
+                }
             }
             Event::Reply(reply) if !redactions.is_empty() => {
                 let is_call = |index: &usize| matches!(reply.parts[*index], Part::Call(_));
@@ -90,7 +93,7 @@ impl View {
 
     /// The context of the turn as the application gave it.
     pub(crate) fn whole_context(&self, secrets: &Secrets) -> Result<Option<Arc<Value>>> {
-        let logged = self.turn().and_then(|turn| turn.context.as_ref());
+        let logged = self.turn().or(self.failed.as_ref()).and_then(|turn| turn.context.as_ref());
         let whole = logged.map(|context| self.withheld.context.restore(context, secrets));
         whole.transpose().map_err(|error| error.context("the turn's context"))
     }

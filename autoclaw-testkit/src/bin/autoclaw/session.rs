@@ -139,9 +139,7 @@ async fn list(archive: &Archive, ids: Vec<SessionId>, console: Console) {
         let view = archive.view(&id).await;
         let (state, about) = match &view {
             Ok(view) => {
-                let mut open = view.pending_calls();
-                let waits =
-                    open.any(|c| c.open_approval().is_some() || c.open_question().is_some());
+                let waits = view.waiting().next().is_some();
                 let state = match (waits, view.is_resumable()) {
                     (true, _) => "waiting",
                     (false, true) => "unfinished",

@@ -42,7 +42,7 @@ impl Response {
         let view = session.view().await?;
         let is_answer = self.answer.is_some();
         let waiting: Vec<_> = view
-            .pending_calls()
+            .waiting()
             .filter(|call| {
                 if is_answer {
                     call.open_question().is_some()
