@@ -1,4 +1,6 @@
 //! An agent, its sessions and their turns.
+//!
+#![cfg_attr(doc, doc = include_str!("../../docs/sub-agents.md"))]
 
 mod answers;
 mod ask;

@@ -68,7 +68,7 @@ impl<D> Context<D> {
         &self.call.state
     }
 
-    /// The state that all of the tenant's sessions share, for what an assistant should remember.
+    /// The state that all of the tenant's sessions share. For notes on one user, see [`memory`](crate::memory).
     pub fn tenant_state(&self) -> TenantState {
         TenantState::new(self.call.tenant_store.clone(), self.tenant().clone())
     }
