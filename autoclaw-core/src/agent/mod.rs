@@ -14,6 +14,7 @@ mod relay;
 mod replacement;
 mod run;
 mod session;
+mod settings;
 mod start;
 mod turn_builder;
 mod updates;

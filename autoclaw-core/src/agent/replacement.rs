@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::start::{Action, Settings, Start};
+use super::{
+    settings::Settings,
+    start::{Action, Start},
+};
 use crate::{
     engine::Turn,
     error::{Code, Error, Result},

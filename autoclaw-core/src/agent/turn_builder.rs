@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::{
     Answers, Reply, Session, Typed, Updates,
     run::Driver,
-    start::{Action, Settings, Start},
+    settings::Settings,
+    start::{Action, Start},
 };
 use crate::{
     engine::{Feed, TurnConfig},

@@ -1,24 +1,16 @@
 //! Keeps a delegate's turn part of its parent's: what it streams and uses is passed up, and it ends with
 //! the call that it works for.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
-
-use futures_timer::Delay;
+use std::sync::Arc;
 
 use super::{Feed, Turn, Update};
 use crate::{
     error::{Code, Error, Result},
     message::Handle,
-    session::{CallResult, Delegate, Event, Journal, Log, Scrubbed},
+    session::{CallResult, Delegate, Event, Journal, Log, PendingCall, Scrubbed},
     skill::outcome_unknown,
     state::SessionKey,
 };
-
-/// How long a delegate that has been dropped may take to let go of its session.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The call for which a delegate's turn works.
 #[derive(Debug)]
@@ -88,14 +80,17 @@ impl Turn {
 
     /// Ends whatever turns the delegates of `call` have left open, and counts what they had used.
     pub(super) async fn dismiss_delegates(&self, call: Handle) {
-        if let Err(error) = dismiss_all(self.journal(), call).await {
+        // Few calls delegate, and the box spares the others the room that this takes.
+        if self.view().pending_call(call).is_some_and(|open| !open.delegates.is_empty())
+            && let Err(error) = Box::pin(dismiss_all(self.journal(), call)).await
+        {
             tracing::warn!(code = %error.code(), "the turn of a delegate was not closed");
         }
     }
 }
 
 async fn report(parent: &Journal, call: Handle, name: &str, report: Delegate) -> Result<()> {
-    let is_news = |open: &crate::session::PendingCall| open.delegates.get(name) != Some(&report);
+    let is_news = |open: &PendingCall| open.delegates.get(name) != Some(&report);
     if !parent.log.view().pending_call(call).is_some_and(is_news) {
         return Ok(());
     }
@@ -106,8 +101,10 @@ async fn report(parent: &Journal, call: Handle, name: &str, report: Delegate) ->
 async fn dismiss_all(parent: &Journal, call: Handle) -> Result<()> {
     let delegates = parent.log.view().pending_call(call).map(|open| open.delegates.clone());
     for (name, _) in delegates.into_iter().flatten().filter(|(_, it)| it.is_open) {
-        let mut child = open_when_free(parent, &name).await?;
-        child.for_call = Some(call);
+        let SessionKey { tenant, id } = &parent.log.key;
+        let key = SessionKey::new(tenant, id.child(&name));
+        let log = Arc::new(Log::new(parent.log.store.clone(), key, Arc::default()));
+        let child = Journal::open(log, parent.clock.clone(), Some(call), Box::new(|_| {})).await?;
         let ended = Box::pin(end_turn(&child, call)).await;
         child.close().await;
         ended?;
@@ -115,21 +112,6 @@ async fn dismiss_all(parent: &Journal, call: Handle) -> Result<()> {
         report(parent, call, &name, Delegate { usage, is_open: false }).await?;
     }
     Ok(())
-}
-
-async fn open_when_free(parent: &Journal, name: &str) -> Result<Journal> {
-    let SessionKey { tenant, id } = &parent.log.key;
-    let key = SessionKey::new(tenant, id.child(name));
-    let log = Arc::new(Log::new(parent.log.store.clone(), key, Arc::default()));
-    let started = Instant::now();
-    loop {
-        match Journal::open(log.clone(), parent.clock.clone(), Box::new(|_| {})).await {
-            Err(error) if error.code() == Code::SessionBusy && started.elapsed() < PATIENCE => {
-                Delay::new(Duration::from_millis(5)).await;
-            }
-            opened => return opened,
-        }
-    }
 }
 
 async fn end_turn(child: &Journal, parents_call: Handle) -> Result<()> {

@@ -63,8 +63,8 @@ impl Turn {
                 update::announce(feed, record);
             }
         };
-        let mut journal = Journal::open(log, agent.clock.clone(), Box::new(listener)).await?;
-        journal.for_call = own.for_call;
+        let journal =
+            Journal::open(log, agent.clock.clone(), own.for_call, Box::new(listener)).await?;
         let offer = Mutex::new(Offer::new(&agent));
         let running = Running { journal, agent, own, attempt: Mutex::default(), offer };
         Ok(Self { running: Arc::new(running) })

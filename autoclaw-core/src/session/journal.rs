@@ -3,7 +3,7 @@
 use std::{
     pin::pin,
     sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use futures_timer::Delay;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Event, Lease, Log, Record, Scrubbed, Timing, log::PAGE, store};
 use crate::{
-    error::Result,
+    error::{Code, Result},
     message::{Blob, Block, Handle, Output},
 };
 
@@ -21,6 +21,9 @@ pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// How long an append that has lost its caller is waited for. A stuck one must not hold up a cancellation.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A delegate's turn is dropped on another thread, so it can hold its session a moment longer than its parent.
+const DELEGATES_PATIENCE: Duration = Duration::from_secs(3);
 
 type Listener = Box<dyn Fn(&Arc<Record>) + Send + Sync>;
 
@@ -33,7 +36,7 @@ pub(crate) struct Journal {
     last_append: tokio::sync::Mutex<LastAppend>,
     pub(crate) writer: u32,
     /// The call that a delegate's turn works for.
-    pub(crate) for_call: Option<Handle>,
+    for_call: Option<Handle>,
     listener: Listener,
 }
 
@@ -55,10 +58,29 @@ impl LastAppend {
     }
 }
 
-impl Journal {
-    pub(crate) async fn open(log: Arc<Log>, clock: Clock, listener: Listener) -> Result<Self> {
+async fn take_lease(log: &Log, patience: Duration) -> Result<Arc<dyn Lease>> {
+    let started = Instant::now();
+    loop {
         log.wait_for_epilogue().await;
-        let lease = log.store.lease(&log.key.checked()?).await?;
+        match log.store.lease(&log.key.checked()?).await {
+            Err(error) if error.code() == Code::SessionBusy && started.elapsed() < patience => {
+                Delay::new(Duration::from_millis(5)).await;
+            }
+            taken => return taken,
+        }
+    }
+}
+
+impl Journal {
+    /// `for_call` is the call that the session works for, if it is a delegate's.
+    pub(crate) async fn open(
+        log: Arc<Log>,
+        clock: Clock,
+        for_call: Option<Handle>,
+        listener: Listener,
+    ) -> Result<Self> {
+        let patience = if for_call.is_some() { DELEGATES_PATIENCE } else { Duration::ZERO };
+        let lease = take_lease(&log, patience).await?;
         let from = log.catch_up().await?;
         // A fork, an import and a log from another version start without a usable snapshot.
         if from == 0 && log.view().len() > PAGE && log.view().is_compacted() {
@@ -71,7 +93,7 @@ impl Journal {
             lease,
             last_append: Default::default(),
             writer: fastrand::u32(..),
-            for_call: None,
+            for_call,
             listener,
         })
     }

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use autoclaw_core::{
     agent::AgentBuilder,
+    goal::{Auditor, Finding, Goal},
     human::{Answer, Channel, Inquiry, Later, Verdict},
     json,
     message::{Message, Price, Usage},
@@ -365,4 +366,52 @@ async fn a_golden_with_sub_agents_and_their_approvals_replays_without_their_mode
     let replayed = golden(path).all_stubbed().replay(agent(unreachable.model())).await;
     let approvals = replayed.events().filter(|it| matches!(it, Event::ApprovalAsked(_))).count();
     assert_eq!((approvals, runs.count(), *asked.lock()), (4, 4, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dropped_turn_can_be_resumed_at_once_inside_its_grandchild() {
+    for _ in 0..20 {
+        let runs = Runs::default();
+        let counter = runs.clone();
+        let slow_once = skill(reads("work"), move |_, _| {
+            let is_first = counter.add() == 1;
+            async move { if is_first { std::future::pending().await } else { Ok("Done.") } }
+        });
+        let session =
+            above(Agent::builder(calling(&["work"])).skills(slow_once)).build().unwrap().session();
+        tokio::select! {
+            _ = session.send("Go.").into_future() => panic!("it hangs"),
+            () = runs.reach(1) => {}
+        }
+        assert_eq!(session.resume().await.unwrap().text, "Done.");
+    }
+}
+
+#[tokio::test]
+async fn an_auditor_counts_in_its_goals_turn_and_goes_on_where_it_was_cut_off() {
+    let runs = Runs::default();
+    let counter = runs.clone();
+    let look = skill(reads("look"), move |_, _| {
+        let is_second = counter.add() == 2;
+        async move { if is_second { std::future::pending().await } else { Ok("It is there.") } }
+    });
+    let mut verdict = Scripted::text_reply(r#"{"evidence": "Seen.", "passed": true}"#);
+    verdict.usage = Usage::new(90, 10);
+    let audit =
+        Scripted::new().call("look", r#"{"n": 1}"#).call("look", r#"{"n": 2}"#).reply(verdict);
+    let auditor = Auditor::new(Agent::builder(audit).skills(look).build().unwrap());
+    let goal = Goal::new("Write it.").check("It is written.", auditor);
+    let worker =
+        Scripted::new().call("goal_claim", json!({"status": "complete", "summary": "Done."}));
+    let agent = Agent::builder(worker.say("Done.")).extend(goal.clone()).build().unwrap();
+    let session = agent.session();
+    tokio::select! {
+        ended = goal.pursue(&session) => panic!("it hangs, and ended with {ended:?}"),
+        () = runs.reach(2) => {}
+    }
+    let report = goal.pursue(&session).await.unwrap();
+    assert_eq!(report.progress.findings, [Finding::pass("Seen.")]);
+    assert_eq!(report.reply.unwrap().usage.total(), 100);
+    assert_eq!(runs.count(), 3, "its first look is not repeated");
+    assert_none_is_left_open(&session).await;
 }

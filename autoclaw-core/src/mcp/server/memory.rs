@@ -61,7 +61,7 @@ impl Memory {
         let mut attempts = 0;
         let journal = loop {
             let Some(log) = self.log.clone() else { break None };
-            match Journal::open(log, Arc::new(SystemTime::now), Box::new(|_| ())).await {
+            match Journal::open(log, Arc::new(SystemTime::now), None, Box::new(|_| ())).await {
                 Err(error) if error.code() == Code::SessionBusy && started.elapsed() < PATIENCE => {
                     Backoff::CONTENTION.sleep(&mut attempts).await;
                 }
