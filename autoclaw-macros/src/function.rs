@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, DeriveInput, Error, FnArg, Ident, ItemFn, Result, ext::IdentExt, parse_quote,
+    Attribute, DeriveInput, Error, FnArg, Ident, ItemFn, Result, Type, ext::IdentExt, parse_quote,
     spanned::Spanned,
 };
 
@@ -60,7 +60,8 @@ fn arguments_struct<'a>(
     let bounds = &generics.where_clause;
     let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
     let fields = arguments.map(|Argument { name, attributes, owned, .. }| {
-        quote!(#(#attributes)* #visibility #name: #owned,)
+        let bound = (!generics.params.is_empty()).then(|| serde_bound(owned, attributes));
+        quote!(#(#attributes)* #bound #visibility #name: #owned,)
     });
     // A type parameter may serve only the dependency or the result.
     let types: Vec<_> = generics.type_params().map(|parameter| &parameter.ident).collect();
@@ -74,6 +75,23 @@ fn arguments_struct<'a>(
         #[schemars(crate = #schemars)]
         #visibility struct #name #generics #bounds { #(#fields)* #marker }
     }
+}
+
+/// The bound that serde would infer is ambiguous beside a function's own `T: DeserializeOwned`.
+fn serde_bound(field: &Type, attributes: &[Attribute]) -> Option<TokenStream> {
+    let sdk = sdk();
+    let bound = quote!(#field: #sdk::skill::derive::serde::de::DeserializeOwned).to_string();
+    let is_read_another_way = |attribute: &Attribute| {
+        let Ok(list) = attribute.meta.require_list() else { return false };
+        let mut words = list.tokens.clone().into_iter().map(|token| token.to_string());
+        list.path.is_ident("serde")
+            && words.any(|word| {
+                ["bound", "with", "deserialize_with", "skip", "skip_deserializing"]
+                    .contains(&&*word)
+            })
+    };
+    (!attributes.iter().any(is_read_another_way))
+        .then(|| quote!(#[serde(bound(deserialize = #bound))]))
 }
 
 fn execute_impl(

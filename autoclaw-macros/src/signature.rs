@@ -1,6 +1,6 @@
 //! Reads what a skill's function takes and returns.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{
     Attribute, Error, FnArg, GenericArgument, Ident, Pat, PatType, PathArguments, PathSegment,
@@ -90,7 +90,24 @@ fn argument(input: &PatType) -> Result<Argument> {
         }
         _ => (ty.clone(), quote!(self.#name)),
     };
+    if borrows(owned.to_token_stream()) {
+        let message = "only the whole of an argument can be borrowed; write a type that owns its parts, \
+                       such as `String` or `&[String]`";
+        return Err(Error::new_spanned(ty, message));
+    }
+    let conditions = input.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    let passed = quote!(#(#conditions)* #passed);
     Ok(Argument { name, attributes: input.attrs.clone(), owned, passed })
+}
+
+/// Whether a type has a reference or `'_` anywhere in it.
+fn borrows(ty: TokenStream) -> bool {
+    ty.into_iter().any(|token| match token {
+        TokenTree::Punct(sign) => sign.as_char() == '&',
+        TokenTree::Ident(word) => word == "_",
+        TokenTree::Group(group) => borrows(group.stream()),
+        TokenTree::Literal(_) => false,
+    })
 }
 
 fn owner_of(borrowed: &Type) -> Type {

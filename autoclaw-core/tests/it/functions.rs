@@ -184,3 +184,19 @@ async fn a_transcript_that_knows_a_generic_skill_by_its_bare_name_still_replays(
     let agent = Agent::builder(Scripted::new()).skill::<Create<Ticket>>();
     golden(path).replay(agent).await.assert_calls(&["create"]);
 }
+
+/// Count the items.
+#[autoclaw_core::skill(read_only)]
+fn count<T>(first: T, rest: Option<Vec<T>>, #[cfg(false)] absent: u8) -> String
+where
+    T: std::fmt::Debug + serde::de::DeserializeOwned + JsonSchema + Send + 'static,
+{
+    format!("{first:?} and {}", rest.map_or(0, |rest| rest.len()))
+}
+
+#[tokio::test]
+async fn a_generic_function_can_state_its_own_bounds() {
+    let skill = DynSkill::of::<Count<u8>>().unwrap();
+    let output = skill.call(json!({"first": 1, "rest": [2, 3]}), &Context::default()).await;
+    assert_eq!(output.unwrap().to_text(), "1 and 2");
+}

@@ -37,6 +37,10 @@ fn disguised() -> Attempt {
     Ok(1)
 }
 
+/// A borrow inside another.
+#[autoclaw_core::skill]
+fn nested(_words: &[&str]) {}
+
 struct Shop;
 
 impl Shop {
