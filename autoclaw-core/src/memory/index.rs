@@ -60,7 +60,25 @@ impl Index {
         query: &str,
         limit: usize,
     ) -> Result<Vec<(Note, f32)>> {
-        let by_words = self.words.scores(query);
+        self.best_by(&self.words.scores(query), shelf, limit).await
+    }
+
+    /// As [`best`](Self::best), where words such as "IT" and "May" count, and parts of words.
+    pub(super) async fn best_loosely(
+        &mut self,
+        shelf: &Shelf,
+        query: &str,
+        limit: usize,
+    ) -> Result<Vec<(Note, f32)>> {
+        self.best_by(&self.words.loose_scores(query), shelf, limit).await
+    }
+
+    async fn best_by(
+        &mut self,
+        by_words: &[f32],
+        shelf: &Shelf,
+        limit: usize,
+    ) -> Result<Vec<(Note, f32)>> {
         loop {
             let all = by_words.iter().zip(&self.is_gone).rev();
             let scores: Vec<_> =

@@ -64,8 +64,19 @@ impl Notes {
         self.shelf.append(&texts, self.now()).await
     }
 
-    /// Up to `limit` notes that suit `query`, the best first.
+    /// Up to `limit` notes that suit `query`, the best first. If none does, common words and parts of
+    /// words count too.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<Note>> {
+        let suited = self.suited_to(query, limit).await?;
+        if !suited.is_empty() {
+            return Ok(suited);
+        }
+        let index = self.indexes.of(&self.shelf);
+        let best = index.lock().await.best_loosely(&self.shelf, query, limit).await?;
+        Ok(best.into_iter().map(|(note, _)| note).collect())
+    }
+
+    pub(super) async fn suited_to(&self, query: &str, limit: usize) -> Result<Vec<Note>> {
         let index = self.indexes.of(&self.shelf);
         let mut index = index.lock().await;
         index.catch_up(&self.shelf).await?;

@@ -31,7 +31,7 @@ impl Reminder {
     }
 
     async fn remind(&self, turn: &Turn, query: &str) -> Result<()> {
-        let found = self.0.notes_in(turn)?.search(query, self.0.matches).await?;
+        let found = self.0.notes_in(turn)?.suited_to(query, self.0.matches).await?;
         let lines =
             found.into_iter().map(|it| format!("\n- note {}: {}", it.id, Value::from(it.text)));
         let new: String = lines.filter(|line| !is_in_the_window(&turn.view(), line)).collect();

@@ -84,6 +84,7 @@ fn plain(text: &str) -> Cow<'_, str> {
         text = ComposingNormalizerBorrowed::new_nfc()
             .normalize_iter(letters)
             .collect::<String>()
+            .replace('ß', "ss")
             .into();
     }
     if text.contains(['+', '#']) {

@@ -174,3 +174,13 @@ async fn a_golden_replays_with_the_notes_that_it_was_recorded_with() {
     session.transcript().await.unwrap().save(&path).await.unwrap();
     golden(path).all_stubbed().replay(agent).await.assert_calls(&["search_memory"]);
 }
+
+#[tokio::test]
+async fn a_search_finds_a_common_word_when_nothing_else_suits() {
+    let agent = Agent::builder(agreeable()).build().unwrap();
+    let notes = per_user().notes(&agent, "ada");
+    notes.extend(["Works in IT", "Birthday in May", "Der Hund heißt Bruno"]).await.unwrap();
+    assert_eq!(texts(notes.search("IT", 5)).await, ["Works in IT"]);
+    assert_eq!(texts(notes.search("birthday in", 5)).await, ["Birthday in May"]);
+    assert_eq!(texts(notes.search("heisst", 5)).await, ["Der Hund heißt Bruno"]);
+}
