@@ -145,6 +145,7 @@ impl Middleware for Compaction {
         folds.add::<Outage>();
         folds.add::<InUse>();
         folds.add::<Pace>();
+        folds.add::<crate::policy::Told>();
     }
 
     async fn around_call(
