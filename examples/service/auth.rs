@@ -34,6 +34,13 @@ impl Caller {
         self.agent.open(format!("{}/{chat}", self.user.name))
     }
 
+    pub(crate) async fn chats(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let prefix = format!("{}/", self.user.name);
+        let after = after.map(|chat| format!("{prefix}{chat}").into());
+        let ids = self.agent.archive().list_under(&prefix, after.as_ref(), limit).await?;
+        Ok(ids.iter().map(|id| id.as_str().trim_prefix(&prefix).into()).collect())
+    }
+
     pub(crate) fn identify(&self, turn: TurnBuilder) -> TurnBuilder {
         turn.context(&self.user).instructions(format!("You are talking to {}.", self.user.name))
     }

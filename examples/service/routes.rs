@@ -30,6 +30,7 @@ pub(crate) fn router(callers: Callers) -> Router {
         .route("/ai-sdk/{chat}", get(reload_ai_sdk))
         .route("/ag-ui", post(chat_ag_ui))
         .route("/ag-ui/{chat}", get(reload_ag_ui))
+        .route("/chats", get(list_chats))
         .route("/stop/{chat}", post(stop))
         .route("/memory", get(list_notes))
         .route("/memory/{id}", delete(delete_note))
@@ -54,6 +55,7 @@ fn respond(events: EventStream) -> Response {
 #[derive(Deserialize)]
 struct Cursor {
     before: Option<u64>,
+    after: Option<String>,
 }
 
 async fn page(caller: &Caller, chat: &str, cursor: &Cursor) -> Answer<Page> {
@@ -72,6 +74,10 @@ async fn reload_ag_ui(caller: Caller, chat: Path<String>, cursor: Query<Cursor>)
         "interrupts": ag_ui::interrupts(&page),
         "earlier": page.earlier,
     })))
+}
+
+async fn list_chats(caller: Caller, cursor: Query<Cursor>) -> Answer {
+    Ok(Json(json!(caller.chats(cursor.after.as_deref(), PAGE).await?)))
 }
 
 async fn stop(caller: Caller, chat: Path<String>) -> Answer {

@@ -45,7 +45,7 @@ pub(super) fn of_event(event: &Event, view: &View, skills: &Skills, streamed: bo
             });
             words.map(|text| chunk("agent_message_chunk", &text)).into_iter().chain(calls).collect()
         }
-        Event::CallStarted { call } => vec![of_call(*call, "in_progress", None)],
+        Event::CallStarted { call, .. } => vec![of_call(*call, "in_progress", None)],
         Event::Result(result) => {
             let status = if result.result.is_ok() { "completed" } else { "failed" };
             let todos = view.values().get("todos").and_then(Value::as_array);

@@ -40,8 +40,7 @@ impl Agent {
         rules.delegates = true;
         rules.reaches = self.skill_names();
         rules.stub_in_replay = true;
-        let only_reads = self.only_reads();
-        if only_reads {
+        if self.only_reads() {
             rules = rules.read_only();
         }
         let task = json!({
@@ -58,7 +57,7 @@ impl Agent {
         let agent = self.clone();
         let name = name.to_owned();
         DynSkill::new(rules, schema, move |arguments, cx| {
-            agent.clone().do_task(name.clone(), arguments, cx, only_reads)
+            agent.clone().do_task(name.clone(), arguments, cx)
         })
     }
 
@@ -81,13 +80,7 @@ impl Agent {
         names
     }
 
-    async fn do_task(
-        self,
-        skill: String,
-        arguments: Value,
-        cx: Context,
-        only_reads: bool,
-    ) -> Result<String> {
+    async fn do_task(self, skill: String, arguments: Value, cx: Context) -> Result<String> {
         let name = format!("{skill}-{}", cx.handle().0);
         let session = self.delegate(&cx, &name, |agent| agent)?;
         let task = arguments["task"].as_str().unwrap_or_default();
@@ -98,7 +91,8 @@ impl Agent {
             Err(error) => Err(error.with_hint(format!("It had said: {}", reply.text))),
         });
         answer.map_err(|error| {
-            let doubt = if only_reads { "" } else { ", and may have done a part" };
+            let has_acted = session.log().view().report_for(cx.handle(), false).has_acted;
+            let doubt = if has_acted { ", and may have done a part" } else { "" };
             error.context(format_args!("`{skill}` did not finish{doubt}"))
         })
     }

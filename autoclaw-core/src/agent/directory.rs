@@ -26,17 +26,13 @@ struct Turns {
     mailrooms: HashMap<runtime::Id, Weak<Mailroom>>,
 }
 
-/// The inbox of the turn that `session` of `store` is running here.
-pub(super) fn find(store: &Arc<dyn Store>, session: &SessionKey) -> Option<Arc<Inbox>> {
-    entry(store, session).map(|(_, inbox)| inbox)
-}
-
 /// The turn that has made the call behind `cx`, if an agent runs that turn.
 pub(crate) fn turn_of<D>(cx: &Context<D>) -> Option<Turn> {
-    entry(cx.call.store.as_ref()?, &cx.call.session).map(|(turn, _)| turn)
+    find(cx.call.store.as_ref()?, &cx.call.session).map(|(turn, _)| turn)
 }
 
-fn entry(store: &Arc<dyn Store>, session: &SessionKey) -> Option<(Turn, Arc<Inbox>)> {
+/// The turn that `session` of `store` is running here, and its inbox.
+pub(super) fn find(store: &Arc<dyn Store>, session: &SessionKey) -> Option<(Turn, Arc<Inbox>)> {
     DIRECTORY.lock().get(&store_address(store))?.running.get(session).cloned()
 }
 

@@ -18,7 +18,7 @@ use super::inbox::Inbox;
 use crate::{
     error::{Error, Result},
     message::{Blob, Input},
-    session::{Log, Record, Store},
+    session::{Log, Record, Store, View},
     state::{SessionId, SessionKey, Tenant},
 };
 
@@ -61,8 +61,7 @@ fn seconds_since_1970() -> u64 {
 }
 
 /// Returns whether a running turn has taken `letter`. If none has, none ever will.
-pub(super) async fn send(log: &Log, letter: &Letter) -> Result<bool> {
-    let view = log.latest().await?;
+pub(super) async fn send(log: &Log, view: &View, letter: &Letter) -> Result<bool> {
     if view.turn().is_none_or(|turn| turn.is_paused()) {
         return Ok(false);
     }

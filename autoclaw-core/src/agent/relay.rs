@@ -26,10 +26,7 @@ impl Relay {
         Self { cx: cx.clone(), name: name.into(), caller }
     }
 
-    /// The mark keeps the logged answer to one question from being taken for a later one just like
-    /// it.
-    async fn put(&self, mut question: Question, mark: String) -> Result<Option<Answer>> {
-        question.text += &format!("\n({mark})");
+    async fn put(&self, question: Question) -> Result<Option<Answer>> {
         match self.cx.ask(question).await {
             Err(error) if error.is_caused_by::<Unanswered>() => Ok(None),
             answer => answer.map(Some),
@@ -38,8 +35,9 @@ impl Relay {
 
     async fn put_as_a_question(&self, approval: &Approval) -> Result<Verdict> {
         let text = format!("Run `{}` with {:#}?", approval.skill, approval.arguments);
-        let question = Question::new(visible(&text)).options(["yes", "no"]);
-        Ok(match self.put(question, mark_of(approval)).await? {
+        let question =
+            Question::new(visible(&text).into_owned() + &mark_of(approval)).options(["yes", "no"]);
+        Ok(match self.put(question).await? {
             None => Verdict::Later,
             Some(answer) if answer.chosen == ["yes"] => Verdict::Allow,
             Some(answer) => Verdict::Deny { reason: format!("the user said: {answer}") },
@@ -48,7 +46,7 @@ impl Relay {
 
     /// A session of format 1 may be waiting for this approval as a question, whose answer has to count.
     fn was_put_as_a_question(&self, caller: &Caller, approval: &Approval) -> bool {
-        let ending = format!("\n({})", mark_of(approval));
+        let ending = mark_of(approval);
         let view = caller.turn().view();
         let mut asked =
             view.pending_call(self.cx.handle()).into_iter().flat_map(|it| &it.questions);
@@ -57,7 +55,7 @@ impl Relay {
 }
 
 fn mark_of(approval: &Approval) -> String {
-    format!("call {}: {}", approval.call, visible(&approval.reason))
+    format!("\n(call {}: {})", approval.call, visible(&approval.reason))
 }
 
 #[async_trait]
@@ -82,7 +80,9 @@ impl Human for Relay {
     }
 
     async fn ask(&self, _session: &SessionKey, question: &Question) -> Result<Option<Answer>> {
-        self.put(question.clone(), format!("call {}", question.call)).await
+        let mut relayed = question.clone();
+        relayed.askers.push(question.call);
+        self.put(relayed).await
     }
 
     fn can_answer(&self) -> bool {

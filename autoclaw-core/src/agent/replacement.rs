@@ -35,6 +35,9 @@ impl Start {
             let message = "the last turn was not started by a message, so it cannot be replaced";
             return Err(Error::new(Code::InvalidInput, message));
         }
+        for middleware in turn.middleware() {
+            middleware.before_replacing(turn).await?;
+        }
         let message = edited.take().unwrap_or_else(|| all_that_was_said(&records));
         Ok(Self {
             action: Action::Message(message),
@@ -56,12 +59,20 @@ fn all_that_was_said(records: &[&Record]) -> Input {
     all
 }
 
+/// A call that has had effects, or may have.
+struct Made {
+    handle: Handle,
+    skill: String,
+    arguments: String,
+    outcome: String,
+}
+
 /// A note on the calls with effects among `records`, and on those that they were told of themselves.
 fn standing_effects(records: &[&Record], first_message: Handle) -> Option<Note> {
     let mut numbering = Numbering::starting_at(first_message);
     let mut lines = Vec::new();
     let mut calls: Vec<(Handle, &ToolCall)> = Vec::new();
-    let mut started: Vec<(Handle, &ToolCall, String)> = Vec::new();
+    let mut made = Vec::new();
     for record in records {
         let handle = numbering.take(&record.event).unwrap_or_default();
         match &record.event {
@@ -72,21 +83,30 @@ fn standing_effects(records: &[&Record], first_message: Handle) -> Option<Note> 
                 let numbered = reply.calls().enumerate();
                 calls = numbered.map(|(at, call)| (Numbering::of_call(handle, at), call)).collect();
             }
-            Event::CallStarted { call } => {
+            Event::CallStarted { call, is_sub_agent: false }
+            | Event::Delegated { call, has_acted: true, .. } => {
                 let new = calls.extract_if(.., |(handle, _)| handle == call);
-                started.extend(new.map(|(handle, call)| (handle, call, "not known".into())));
+                made.extend(new.map(|(handle, call)| Made {
+                    handle,
+                    skill: call.name.clone(),
+                    arguments: call.arguments.clone(),
+                    outcome: "not known".into(),
+                }));
             }
             Event::Result(result) => {
-                if let Some((_, _, outcome)) = started.iter_mut().rfind(|it| it.0 == result.call) {
-                    *outcome = result.text();
+                if let Some(call) = made.iter_mut().rfind(|it| it.handle == result.call) {
+                    call.outcome = result.text();
+                    if let Some(as_they_ran) = &result.arguments {
+                        call.arguments = as_they_ran.to_string();
+                    }
                 }
             }
             _ => {}
         }
     }
     let quoted = |text: &str| Value::from(text::excerpt(text, MAX_QUOTED_BYTES));
-    lines.extend(started.iter().map(|(_, call, outcome)| {
-        format!("- {} with {}, result {}", call.name, quoted(&call.arguments), quoted(outcome))
+    lines.extend(made.iter().map(|Made { skill, arguments, outcome, .. }| {
+        format!("- {skill} with {}, result {}", quoted(arguments), quoted(outcome))
     }));
     if lines.len() > MAX_LISTED {
         lines.splice(..=lines.len() - MAX_LISTED, ["- earlier ones too".into()]);

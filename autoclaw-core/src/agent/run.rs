@@ -222,6 +222,7 @@ impl Driver {
         if start.is_new_turn() && self.turn.view().turn().is_some() {
             self.end_with(&Error::new(Code::Cancelled, "the turn was left unfinished")).await?;
         }
+        let broke_off = !start.is_new_turn() && self.turn.view().broke_off();
         let mut events = Vec::from_iter(prompt);
         events.extend(start.into_events(&self.session, &self.turn)?);
         // The callers hear of it first, so that no crash can leave a turn open that they do not know.
@@ -233,6 +234,7 @@ impl Driver {
                 turn: view.latest_turn().map_or(0, |(started, _)| started),
                 steps: view.turn().map_or(0, |turn| turn.steps),
                 open: view.pending_calls().chain(view.relayed_calls()).cloned().collect(),
+                broke_off,
             }
         });
         Ok(())
@@ -240,7 +242,19 @@ impl Driver {
 
     async fn fail(&self, error: &Error) -> Result<()> {
         self.inbox.close_and_log(&self.turn).await?;
+        if self.is_left_to_its_caller() {
+            return Ok(());
+        }
         self.end_with(error).await
+    }
+
+    /// Whether this is a delegate's turn whose call was cut off. The caller ends it with that call, or
+    /// resumes it if its own turn was only dropped.
+    fn is_left_to_its_caller(&self) -> bool {
+        let Some(Delegation { cx, caller: Some(caller) }) = self.session.delegation() else {
+            return false;
+        };
+        cx.cancellation().is_cancelled() && caller.turn().view().pending_call(cx.handle()).is_some()
     }
 
     async fn end_with(&self, error: &Error) -> Result<()> {

@@ -157,19 +157,31 @@ impl Session {
         for text in message.content.blocks_mut().iter_mut().filter_map(Block::text_mut) {
             self.agent().secrets().scrub(text);
         }
-        let letter = Letter::Steer(message);
-        Ok(self.tell_here(&letter) || mail::send(self.log(), &letter).await?)
+        self.tell_anywhere(&Letter::Steer(message)).await
     }
 
     /// As [`cancel`](Self::cancel), on whichever worker runs the turn. It takes as long as
     /// [`steer_anywhere`](Self::steer_anywhere).
     pub async fn cancel_anywhere(&self) -> Result<bool> {
-        Ok(self.cancel() || mail::send(self.log(), &Letter::Cancel).await?)
+        self.tell_anywhere(&Letter::Cancel).await
     }
 
     fn tell_here(&self, letter: &Letter) -> bool {
-        let inbox = directory::find(&self.log().store, &self.log().key);
-        inbox.is_some_and(|inbox| letter.put_in(&inbox))
+        let running = directory::find(&self.log().store, &self.log().key);
+        running.is_some_and(|(turn, inbox)| self.may_tell(&turn.view()) && letter.put_in(&inbox))
+    }
+
+    async fn tell_anywhere(&self, letter: &Letter) -> Result<bool> {
+        if self.tell_here(letter) {
+            return Ok(true);
+        }
+        let view = self.view().await?;
+        Ok(self.may_tell(&view) && mail::send(self.log(), &view, letter).await?)
+    }
+
+    /// A browser can guess the id of a sub-agent's session, so that alone gives no say in it.
+    fn may_tell(&self, view: &View) -> bool {
+        view.parent().is_none() || self.delegation().is_some()
     }
 
     /// Summarizes the history now. `None` if that would not make it smaller.

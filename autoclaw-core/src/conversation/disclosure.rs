@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use crate::{
     error::Code,
-    message::{SEARCH_SKILLS, loose, text},
+    message::{CALL_SKILL, SEARCH_SKILLS, loose, text},
     session::CallResult,
 };
 
@@ -49,7 +49,11 @@ impl Disclosure {
     }
 
     pub(crate) fn shows(&self, skill: &str) -> bool {
-        !ALWAYS_HIDDEN.contains(&skill) && !self.hidden.iter().any(|it| text::fits(it, skill))
+        // A model can get the case wrong, or wrap its call in another.
+        let is_meant = |hidden: &String| {
+            skill == CALL_SKILL || text::fits(&hidden.to_lowercase(), &skill.to_lowercase())
+        };
+        !ALWAYS_HIDDEN.contains(&skill) && !self.hidden.iter().any(is_meant)
     }
 
     /// Whether a call may be shown while it is written, before its skill is known for sure.

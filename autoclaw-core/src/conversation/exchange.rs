@@ -55,7 +55,7 @@ pub struct Call {
     pub handle: Handle,
     /// The skill's name.
     pub skill: String,
-    /// The arguments, as an object.
+    /// The arguments, as an object. If the person has edited them, they are theirs.
     pub arguments: Value,
     /// What the person was asked to approve.
     pub approval: Option<Approval>,
@@ -140,6 +140,9 @@ impl Call {
             }
             Event::ApprovalAnswered { verdict, .. } => {
                 self.is_approved = Some(!matches!(verdict, Verdict::Deny { .. }));
+                if let Verdict::Edit { arguments } = verdict {
+                    self.arguments = arguments.clone();
+                }
             }
             Event::QuestionAsked(question) => {
                 self.questions.retain(|(_, answer)| answer.is_some());
@@ -184,7 +187,10 @@ impl Reader<'_> {
             Event::RequestFailed { aside: None, partial, .. } => {
                 self.next.text = partial.as_ref().map(|it| it.text.clone()).unwrap_or_default();
             }
-            Event::TurnResumed => exchange.status = Status::Running,
+            Event::TurnResumed => {
+                exchange.status = Status::Running;
+                self.next.text.clear();
+            }
             Event::TurnPaused => exchange.status = Status::Ended(Outcome::Waiting),
             Event::TurnEnded { outcome } => exchange.status = Status::Ended(*outcome),
             Event::TurnFailed { error } => exchange.status = Status::Failed(error.code().clone()),

@@ -192,7 +192,10 @@ impl<'a> NextCall<'a> {
         if std::mem::replace(&mut trail.lock().in_doubt, effect == Effect::SideEffects) {
             return Err(outcome_unknown(skill.name(), "was interrupted"));
         }
-        self.turn.append(Event::CallStarted { call: handle }).await?;
+        let is_sub_agent = skill.definition().is_sub_agent();
+        self.turn.append(Event::CallStarted { call: handle, is_sub_agent }).await?;
+        // If this turn is a delegate's, its callers have to know of an effect before it can happen.
+        self.turn.report_to_callers(true).await?;
         let result = skill.run(arguments, cx).await;
         trail.lock().returned = Some(result.clone());
         trail.lock().in_doubt &= matches!(&result, Err(e) if e.code() == Code::OutcomeUnknown);

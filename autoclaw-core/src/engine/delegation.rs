@@ -64,14 +64,13 @@ impl Turn {
         self.running.own.caller.as_deref()
     }
 
-    /// Logs in each turn above this one what has been used below it, and whether this one `is_open`.
+    /// Logs in each turn above this one what has been used and done below it, and whether this one `is_open`.
     pub(crate) async fn report_to_callers(&self, mut is_open: bool) -> Result<()> {
         let mut turn = self;
         while let Some(caller) = turn.caller() {
             let _in_order = caller.reporting.lock().await;
-            let usage = turn.view().usage_for(caller.call);
-            report(caller.turn.journal(), caller.call, &caller.name, Delegate { usage, is_open })
-                .await?;
+            let news = turn.view().report_for(caller.call, is_open);
+            report(caller.turn.journal(), caller.call, &caller.name, news).await?;
             turn = &caller.turn;
             is_open = true;
         }
@@ -89,13 +88,23 @@ impl Turn {
     }
 }
 
+/// `error`, which must not say that it is safe to repeat `call` if that was cut off after a delegate had
+/// acted.
+pub(super) fn with_a_warning(call: &PendingCall, error: Error) -> Error {
+    if call.has_a_delegate_acted() && matches!(error.code(), Code::Cancelled | Code::SkillTimeout) {
+        error.with_hint("A part of its work may have taken effect. Check before calling it again.")
+    } else {
+        error
+    }
+}
+
 async fn report(parent: &Journal, call: Handle, name: &str, report: Delegate) -> Result<()> {
     let is_news = |open: &PendingCall| open.delegates.get(name) != Some(&report);
     if !parent.log.view().pending_call(call).is_some_and(is_news) {
         return Ok(());
     }
-    let Delegate { usage, is_open } = report;
-    append(parent, Event::Delegated { call, name: name.into(), usage, is_open }).await
+    let Delegate { usage, is_open, has_acted } = report;
+    append(parent, Event::Delegated { call, name: name.into(), usage, is_open, has_acted }).await
 }
 
 async fn dismiss_all(parent: &Journal, call: Handle) -> Result<()> {
@@ -108,8 +117,7 @@ async fn dismiss_all(parent: &Journal, call: Handle) -> Result<()> {
         let ended = Box::pin(end_turn(&child, call)).await;
         child.close().await;
         ended?;
-        let usage = child.log.view().usage_for(call);
-        report(parent, call, &name, Delegate { usage, is_open: false }).await?;
+        report(parent, call, &name, child.log.view().report_for(call, false)).await?;
     }
     Ok(())
 }

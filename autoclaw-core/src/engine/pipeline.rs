@@ -8,9 +8,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{NextCall, SkillCall, Turn, Update, call::Trail, interview::Interview, slots::Slots};
+use super::{
+    NextCall, SkillCall, Turn, Update, call::Trail, delegation::with_a_warning,
+    interview::Interview, slots::Slots,
+};
 use crate::{
     error::{Code, Error, Result},
+    human::Verdict,
     session::{CallResult, Event, PendingCall, Timing},
     skill::{CallScope, Context, Definition, Effect, Permissions, outcome_unknown},
     state::State,
@@ -73,8 +77,13 @@ impl Turn {
             self.dismiss_delegates(call.handle).await;
         }
         for call in open {
-            let is_safe = self.is_a(&call, |skill| skill.effect != Effect::SideEffects);
-            let error = if call.started && !is_safe { interrupted(&call) } else { error.clone() };
+            let is_in_doubt = if self.is_a(&call, Definition::is_sub_agent) {
+                call.has_a_delegate_acted()
+            } else {
+                call.started && !self.is_a(&call, |skill| skill.effect != Effect::SideEffects)
+            };
+            let error =
+                if is_in_doubt { interrupted(&call) } else { with_a_warning(&call, error.clone()) };
             self.append(Event::Result(CallResult::new(call.handle, &call.call.name, Err(error))))
                 .await?;
         }
@@ -144,7 +153,10 @@ impl Turn {
         let span = self.call_span(open);
         let result = run.instrument(span.clone()).await;
         let Trail { edited, waiting, returned, .. } = std::mem::take(&mut *trail.lock());
+        let is_an_edit = |call: &PendingCall| matches!(call.verdict, Some(Verdict::Edit { .. }));
         let result = CallResult {
+            edited_by_person: edited.is_some()
+                && self.view().pending_call(*handle).is_some_and(is_an_edit),
             arguments: edited.or(mended),
             replaced: returned.is_some_and(|returned| returned != result),
             repairs,
@@ -170,6 +182,9 @@ impl Turn {
         // While it is held, the view has to copy the whole state to change one key.
         drop(state);
         self.dismiss_delegates(result.call).await;
+        if let Some(call) = self.view().pending_call(result.call) {
+            result.result = result.result.map_err(|error| with_a_warning(call, error));
+        }
         self.append_timed(Event::Result(result), Some(timing)).await
     }
 

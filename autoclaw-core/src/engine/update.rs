@@ -33,6 +33,8 @@ pub enum Update {
         steps: u64,
         /// The calls that it goes on with, and those of sub-agents about which a person was asked.
         open: Vec<PendingCall>,
+        /// Whether it had failed or been stopped in the middle of some words, which it now writes anew.
+        broke_off: bool,
     },
     /// More of the model's words.
     Text(String),

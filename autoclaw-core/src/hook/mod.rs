@@ -55,6 +55,12 @@ pub trait Middleware: Send + Sync + 'static {
         None
     }
 
+    /// Runs before the latest turn is regenerated or edited. After an error nothing is logged, so the
+    /// person keeps the answer that they have.
+    async fn before_replacing(&self, _turn: &Turn) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs before each step. Notes that earlier middleware added are already in the log.
     async fn before_step(&self, _turn: &Turn) -> Result<StepDecision> {
         Ok(StepDecision::Proceed)

@@ -177,6 +177,10 @@ pub struct Question {
     /// be run again, so its question has to be answered while it runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub can_wait: bool,
+    /// The calls in delegates' sessions through which it has come, the innermost first. They keep the
+    /// logged answer to one question from being taken for a later one just like it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) askers: Vec<Handle>,
 }
 
 impl Question {
@@ -188,6 +192,7 @@ impl Question {
             options: Vec::new(),
             multiple: false,
             can_wait: false,
+            askers: Vec::new(),
         }
     }
 

@@ -6,7 +6,17 @@ use serde_json::Value;
 use super::{Block, Image, content::check_size, text};
 use crate::error::{Code, Error, Result};
 
+/// How the block starts in which a model gets a file of text.
+const TEXT_FILE: &str = "The attached file ";
+
 impl Block {
+    /// The name of the file of text that it was made from, if it was, and that file in Base64.
+    pub(crate) fn as_text_file(&self) -> Option<(String, String)> {
+        let Self::Text(text) = self else { return None };
+        let (name, content) = text.strip_prefix(TEXT_FILE)?.split_once(":\n")?;
+        Some((serde_json::from_str(name).ok()?, STANDARD_PAD_INDIFFERENT.encode(content)))
+    }
+
     /// The file in a `data:` URL. No other URL is fetched, since it could point anywhere.
     pub(crate) fn from_data_url(url: &str, name: Option<&str>) -> Result<Self> {
         let parts = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
@@ -36,10 +46,7 @@ impl Block {
                     refused("the file is not an image, a PDF or text in UTF-8", name)
                 })?;
                 let name = Value::from(text::excerpt(name.unwrap_or("file"), 200));
-                Ok(Self::Text(format!(
-                    "The attached file {name}:\n{}",
-                    text.trim_prefix('\u{feff}')
-                )))
+                Ok(Self::Text(format!("{TEXT_FILE}{name}:\n{}", text.trim_prefix('\u{feff}'))))
             }
         }
     }

@@ -88,8 +88,8 @@ impl Quota {
         format!("{what} per {}s", self.seconds)
     }
 
-    /// Fails if any limit is reached. It counts the request, unless another quota has.
-    async fn admit(&self, turn: &Turn, counting: &Self) -> Result<()> {
+    /// Fails if any limit leaves no room for the `request`.
+    async fn admit(&self, turn: &Turn, request: Request) -> Result<()> {
         if let Some(dollars) = self.dollars {
             let limit = budget::amount(IN_MONEY, dollars)?;
             let (total, left) = self.count(turn, MONEY, 0).await?;
@@ -97,12 +97,18 @@ impl Quota {
                 return Err(self.spent(limit, left));
             }
         }
-        for (what, limit, amount) in [("tokens", self.tokens, 0), ("requests", self.requests, 1)] {
-            let Some(limit) = limit else { continue };
-            let added = if counting.requests.is_some() { amount } else { 0 };
-            let (total, left) = self.count(turn, what, added).await?;
-            if total - amount.min(total) >= limit {
-                return Err(self.spent(format_args!("{limit} {what}"), left));
+        if let Some(limit) = self.tokens {
+            let (total, left) = self.count(turn, "tokens", 0).await?;
+            if total >= limit {
+                return Err(self.spent(format_args!("{limit} tokens"), left));
+            }
+        }
+        if let Some(limit) = self.requests {
+            let added = u64::from(request == Request::ToBeCounted);
+            let (total, left) = self.count(turn, "requests", added).await?;
+            let others = total.saturating_sub(u64::from(request != Request::Planned));
+            if others >= limit {
+                return Err(self.spent(format_args!("{limit} requests"), left));
             }
         }
         Ok(())
@@ -146,6 +152,10 @@ impl Middleware for Quota {
         Some(Arc::new(self.clone()))
     }
 
+    async fn before_replacing(&self, turn: &Turn) -> Result<()> {
+        self.admit(turn, Request::Planned).await
+    }
+
     async fn around_request(
         &self,
         turn: &Turn,
@@ -156,7 +166,12 @@ impl Middleware for Quota {
             call.require_price(IN_MONEY);
         }
         let counting = self.counting(&mut call);
-        self.admit(turn, &counting).await?;
+        let request = if counting.requests.is_some() {
+            Request::ToBeCounted
+        } else {
+            Request::CountedByAnother
+        };
+        self.admit(turn, request).await?;
         let debt = Debt { quota: counting, turn: turn.clone(), used: Arc::default() };
         let used = debt.used.clone();
         call.watch_usage(move |usage| {
@@ -169,6 +184,15 @@ impl Middleware for Quota {
         debt.quota.pay(turn, debt.take()).await?;
         response
     }
+}
+
+/// How a request stands to the counter of requests.
+#[derive(Clone, Copy, PartialEq)]
+enum Request {
+    /// It is not yet made, and so not counted.
+    Planned,
+    ToBeCounted,
+    CountedByAnother,
 }
 
 /// What the attempts at a request have used.

@@ -8,6 +8,9 @@ use crate::{
     state::{SessionId, SessionKey, Tenant},
 };
 
+/// Only a prompt, a limit on permissions or writes to the state can come before it.
+const RECORDS_TO_A_FIRST_TURN: u64 = 32;
+
 /// One tenant's stored sessions, for everything but running them.
 #[derive(Clone)]
 pub struct Archive {
@@ -24,6 +27,32 @@ impl Archive {
     /// Up to `limit` ids in order. For the next page, pass the last one as `after`.
     pub async fn list(&self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
         self.store.list(&self.tenant, after, limit).await
+    }
+
+    /// As [`list`](Self::list), for the ids that go on from `prefix`, and without the sessions of delegates.
+    /// With ids such as `ada/1`, these are one user's chats.
+    pub async fn list_under(
+        &self,
+        prefix: &str,
+        after: Option<&SessionId>,
+        limit: usize,
+    ) -> Result<Vec<SessionId>> {
+        let mut last = after.cloned().max(Some(prefix.into()));
+        let mut found = Vec::new();
+        while found.len() < limit {
+            let mut ids = self.list(last.as_ref(), limit - found.len()).await?;
+            ids.retain(|id| id.as_str().starts_with(prefix));
+            last = ids.last().cloned();
+            if last.is_none() {
+                break;
+            }
+            for id in ids {
+                if self.parent_of(&id).await?.is_none() {
+                    found.push(id);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// A session as it stands. An unknown one is `ERROR_NOT_FOUND`, here and below.
@@ -123,6 +152,30 @@ impl Archive {
     }
 
     pub(crate) async fn remove(&self, key: &SessionKey) -> Result<()> {
+        if self.is_awaited(&key.id).await {
+            let message = format!("session `{}` works for a call that is still open", key.id);
+            return Err(Error::new(Code::SessionBusy, message).with_hint("Delete its parent."));
+        }
+        self.remove_with_children(key).await
+    }
+
+    /// Whether an open call relies on the session to know what has been done for it. A damaged log does not.
+    async fn is_awaited(&self, id: &SessionId) -> bool {
+        let Ok(Some(parent)) = self.parent_of(id).await else { return false };
+        let Ok(view) = self.view(&parent).await else { return false };
+        let mut names = view.pending_calls().flat_map(|call| call.delegates.keys());
+        names.any(|name| parent.child(name) == *id)
+    }
+
+    async fn parent_of(&self, id: &SessionId) -> Result<Option<SessionId>> {
+        if !id.may_be_a_child() {
+            return Ok(None);
+        }
+        let first = self.store.read(&self.log(id).key, 0..RECORDS_TO_A_FIRST_TURN).await?;
+        Ok(Record::parent_in(&first).cloned())
+    }
+
+    async fn remove_with_children(&self, key: &SessionKey) -> Result<()> {
         epilogue::wait(&self.store, key).await;
         let lease = self.store.lease(key).await?;
         // Children go first, so that an interruption leaves none that nothing leads to.
@@ -137,7 +190,7 @@ impl Archive {
     async fn remove_child(&self, key: &SessionKey) -> Result<()> {
         let mut attempts = 0;
         loop {
-            match Box::pin(self.remove(key)).await {
+            match Box::pin(self.remove_with_children(key)).await {
                 Err(error) if error.code() == Code::SessionBusy && attempts < 10 => {
                     Backoff::CONTENTION.sleep(&mut attempts).await;
                 }
@@ -165,6 +218,7 @@ impl Archive {
             let mut paused = Record::new(last.seq + 1, Event::TurnPaused);
             paused.at = last.at;
             paused.writer = last.writer;
+            paused.for_call = last.for_call;
             records.push(Arc::new(paused));
         }
         let lease = self.store.lease(&key).await?;

@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use crate::{
     error::Error,
-    message::{Content, Handle, Output},
+    message::{Content, Handle, InOrder, Output},
     state::{Patches, Values},
 };
 
@@ -18,6 +18,9 @@ pub struct CallResult {
     /// The arguments after repairs and edits, if they differ from the model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
+    /// Whether a person changed them when they approved the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edited_by_person: bool,
     /// The slips that were mended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
@@ -42,6 +45,7 @@ impl CallResult {
             call,
             skill,
             arguments: None,
+            edited_by_person: false,
             repairs: Vec::new(),
             result,
             replaced: false,
@@ -50,12 +54,18 @@ impl CallResult {
         }
     }
 
-    /// What the model reads: the [text](Self::text), and then any attachments.
+    /// What the model reads: the [text](Self::text), any edit that a person made, and then any attachments.
     pub fn content(&self) -> Content {
         let text = self.text();
         // Providers reject empty content.
         let mut content =
             Content::from(if text.trim().is_empty() { "(no output)".into() } else { text });
+        if let Some(arguments) = self.arguments.as_ref().filter(|_| self.edited_by_person) {
+            content.append_text(&format!(
+                "\n[The user changed the arguments to {}]",
+                InOrder(arguments)
+            ));
+        }
         if let Ok(output) = &self.result {
             content.extend(output.attachments().iter().cloned());
         }

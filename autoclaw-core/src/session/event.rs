@@ -169,6 +169,9 @@ pub enum Event {
     CallStarted {
         /// The call.
         call: Handle,
+        /// Whether it is to a sub-agent. That has no effects until a report says that it has acted.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_sub_agent: bool,
     },
     /// How far a delegate has got with its work for a call.
     #[non_exhaustive]
@@ -182,6 +185,9 @@ pub enum Event {
         /// Whether it has a turn under way, or one that waits.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_open: bool,
+        /// Whether it has begun a call with effects, or one of its own delegates has.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_acted: bool,
     },
     /// A call ended.
     Result(CallResult),
@@ -295,7 +301,7 @@ impl Event {
             | Self::ApprovalAnswered { call, .. }
             | Self::QuestionAsked(Question { call, .. })
             | Self::QuestionAnswered { call, .. }
-            | Self::CallStarted { call }
+            | Self::CallStarted { call, .. }
             | Self::Delegated { call, .. }
             | Self::Result(CallResult { call, .. }) => Some(*call),
             _ => None,

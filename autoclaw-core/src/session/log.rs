@@ -32,7 +32,7 @@ struct Saved<'a> {
     folds: SavedFolds,
 }
 
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", layout 4");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", layout 5");
 
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>, key: SessionKey, empty: Arc<View>) -> Self {

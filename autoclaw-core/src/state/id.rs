@@ -85,6 +85,11 @@ impl SessionId {
         }
     }
 
+    /// Whether [`child`](Self::child) could have given it.
+    pub(crate) fn may_be_a_child(&self) -> bool {
+        self.as_str().contains(DELEGATED)
+    }
+
     /// The name under which [`child`](Self::child) gives the id `child`.
     pub(crate) fn name_of<'a>(&self, child: &'a Self) -> Option<&'a str> {
         self.stems().iter().find_map(|stem| child.as_str().strip_prefix(stem))

@@ -39,6 +39,7 @@ impl Failure {
     pub(super) fn of_a_turn(code: &Code) -> Self {
         let message = match code {
             Code::Cancelled => "It was stopped.",
+            Code::SessionBusy => "An answer is still being written.",
             Code::Quota => "The spending limit has been reached.",
             Code::BudgetExceeded => "It took too much work, and was stopped.",
             Code::ContextOverflow => "There is too much text for the model.",
@@ -53,7 +54,7 @@ impl Failure {
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
         match error.code() {
-            code @ (Code::InvalidInput | Code::NotFound | Code::SessionBusy) => {
+            code @ (Code::InvalidInput | Code::NotFound) => {
                 Self { code: code.clone(), message: error.message().into() }
             }
             code => Self::of_a_turn(code),

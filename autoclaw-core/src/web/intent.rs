@@ -30,8 +30,8 @@ pub(super) struct Said {
     pub(super) id: Option<String>,
     /// The id of the client's message before this one.
     pub(super) previous: Option<String>,
-    /// Whether the client says that it edits or regenerates.
-    pub(super) is_again: bool,
+    /// Whether the client edits or regenerates, if it says.
+    pub(super) is_again: Option<bool>,
 }
 
 pub(super) enum Reply {
@@ -69,11 +69,15 @@ impl Said {
         let has = |id: &Option<String>, turn: &Exchange| id.as_ref() == Some(&message_id(turn));
         let conversation = session.conversation();
         let Some(last) = conversation.without_bytes(1).await?.turns.pop() else { return Ok(false) };
+        // A proxy can send a request twice, and the turn's effects must not follow suit.
+        if has(&self.id, &last) && self.is_again == Some(false) {
+            return Err(invalid("the message has arrived already"));
+        }
         if has(&self.id, &last) || has(&self.previous, &last) {
             return Ok(has(&self.id, &last));
         }
         let recent = conversation.without_bytes(LOOKED_BACK).await?;
-        let may_be_older = self.is_again && recent.earlier.is_some();
+        let may_be_older = self.is_again == Some(true) && recent.earlier.is_some();
         if may_be_older || recent.turns.iter().any(|turn| has(&self.id, turn)) {
             return Err(invalid("only the last message can be edited or answered again"));
         }
@@ -88,6 +92,9 @@ pub(super) fn message_id(turn: &Exchange) -> String {
 
 async fn resume(session: &Session, mut replies: BTreeMap<String, Reply>) -> Result<TurnBuilder> {
     let view = session.view().await?;
+    if !view.is_resumable() {
+        return Err(Error::new(Code::NotFound, "the chat has no unfinished turn"));
+    }
     let mut words = Vec::new();
     for call in view.waiting() {
         let Some(inquiry) = Inquiry::of_pending(call) else { continue };

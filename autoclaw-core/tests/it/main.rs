@@ -90,6 +90,7 @@ mod sizes;
 mod slips;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod stores;
+mod sub_agent_effects;
 mod sub_agents;
 mod telemetry;
 mod tenants;

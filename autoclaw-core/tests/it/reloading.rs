@@ -7,6 +7,7 @@ use autoclaw_core::{
     message::{Handle, Message, Part, Reasoning},
     prelude::*,
     session::Origin,
+    web::{ag_ui, ai_sdk},
 };
 use autoclaw_testkit::Scripted;
 
@@ -168,4 +169,41 @@ async fn a_list_that_is_no_conversation_is_refused_and_names_its_message() {
         );
     }
     assert!(session.view().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_message_that_steers_is_streamed_where_a_reload_has_it() {
+    let model = Scripted::new().call("look", "{}").say("Done.");
+    let session = std::sync::Arc::<std::sync::OnceLock<Session>>::default();
+    let steered = session.clone();
+    let look = skill(reads("look"), move |_, _| {
+        std::future::ready(Ok(steered.get().unwrap().steer("Hurry.")))
+    });
+    let session =
+        session.get_or_init(|| Agent::builder(model).skills(look).build().unwrap().session());
+    let updates: Vec<_> = futures_util::StreamExt::collect(session.send("Go.").stream()).await;
+    let page = session.conversation().last(1).await.unwrap();
+
+    let mut encoder = ai_sdk::Encoder::default();
+    let chunks: Vec<_> = updates.iter().flat_map(|update| encoder.encode(update)).collect();
+    let place = chunks.iter().position(|chunk| chunk["type"] == "steering-message").unwrap();
+    assert_eq!(chunks[place]["parts"], ai_sdk::messages(&page)[1]["parts"][2]["parts"]);
+    assert_eq!(chunks[place + 1]["type"], "start-step");
+
+    let mut encoder = ag_ui::Encoder::new("thread", "run", Vec::new());
+    let mut events = updates.iter().flat_map(|update| encoder.encode(update));
+    let started = events.find(|event| event["role"] == "user").unwrap();
+    let shown = json!({"id": started["messageId"], "role": "user", "content": events.next().unwrap()["delta"]});
+    assert_eq!(shown, ag_ui::messages(&page)[3]);
+}
+
+#[tokio::test]
+async fn a_hidden_skill_stays_hidden_when_the_model_misnames_it() {
+    let wrapped = json!({"name": "payroll_get", "arguments": {"of": "Ada"}});
+    let model =
+        Scripted::new().call("Payroll_get", json!({"of": "Ada"})).call("call_skill", wrapped);
+    let session = Agent::builder(model.say("Sorry.")).build().unwrap().session();
+    session.send("Go.").await.unwrap();
+    let page = session.conversation().disclosing(Disclosure::default().hide("payroll_*")).last(1);
+    assert!(!json!(page.await.unwrap()).to_string().contains("Ada"));
 }

@@ -1,9 +1,10 @@
 //! Regenerating and editing the last message.
 
 use autoclaw_core::{
-    human::Later,
+    human::{Later, Verdict},
     json,
     message::{Image, Input, Usage},
+    policy::Quota,
     prelude::*,
     session::{Event, Origin, View},
 };
@@ -99,4 +100,31 @@ async fn a_waiting_turn_can_be_replaced_and_one_without_a_message_cannot() {
 
     session.send("A job has ended.").origin(Origin::Job).await.unwrap();
     assert_eq!(session.regenerate().await.unwrap_err().code(), Code::InvalidInput);
+}
+
+#[tokio::test]
+async fn past_a_quota_the_old_answer_stays() {
+    let model = Scripted::new().say("Brest.").say("Lorient.");
+    let quota = Quota::per(std::time::Duration::from_hours(1_000_000)).requests(2);
+    let session = Agent::builder(model).middleware(quota).build().unwrap().session();
+    session.send("Name a port.").await.unwrap();
+    session.regenerate().await.unwrap();
+    assert_eq!(session.regenerate().await.unwrap_err().code(), Code::Quota);
+    assert_eq!(session.conversation().last(1).await.unwrap().turns[0].text(), "Lorient.");
+}
+
+#[tokio::test]
+async fn the_page_and_the_model_have_the_arguments_that_the_person_put_in() {
+    let pay = skill(writes("pay").approval(), |_, _| async { Ok("Paid.") });
+    let model = Scripted::new().call("pay", json!({"to": "Ada"})).say("Done.").say("Again.");
+    let session = Agent::builder(&model).skills(pay).human(Later).build().unwrap().session();
+    let asked = session.send("Pay.").await.unwrap().waiting.remove(0);
+    session.decide(asked.handle, Verdict::Edit { arguments: json!({"to": "Bo"}) }).await.unwrap();
+    let page = session.conversation().last(1).await.unwrap();
+    assert_eq!(page.turns[0].steps[0].calls[0].arguments, json!({"to": "Bo"}));
+    assert!(text_of(&model.requests()[1]).contains("The user changed the arguments"));
+
+    session.regenerate().await.unwrap();
+    let told = text_of(&model.requests()[2]);
+    assert!(told.contains("Bo") && !told.contains("Ada"), "{told}");
 }

@@ -46,7 +46,7 @@ fn arguments(skill: &str, step: usize) -> autoclaw_core::Value {
 }
 
 /// A parent that calls `child`, which calls `grandchild`.
-fn above(grandchild: AgentBuilder) -> AgentBuilder {
+pub(crate) fn above(grandchild: AgentBuilder) -> AgentBuilder {
     let grandchild = grandchild.repeat_guard(RepeatGuard::off()).build().unwrap();
     let child = Agent::builder(calling(&["grandchild"]))
         .skills(grandchild.as_skill("grandchild", "Does the work.").unwrap());
@@ -54,7 +54,7 @@ fn above(grandchild: AgentBuilder) -> AgentBuilder {
     Agent::builder(calling(&["child"])).skills(child)
 }
 
-fn counted(rules: autoclaw_core::skill::Definition, runs: &Runs) -> DynSkill {
+pub(crate) fn counted(rules: autoclaw_core::skill::Definition, runs: &Runs) -> DynSkill {
     let runs = runs.clone();
     skill(rules, move |_, _| std::future::ready(Ok(format!("run {}", runs.add()))))
 }
@@ -63,7 +63,7 @@ fn busy(runs: &Runs) -> AgentBuilder {
     Agent::builder(calling(&["work"; 50])).skills(counted(writes("work"), runs))
 }
 
-fn payer(calls: &'static [&'static str], runs: &Runs) -> AgentBuilder {
+pub(crate) fn payer(calls: &'static [&'static str], runs: &Runs) -> AgentBuilder {
     Agent::builder(calling(calls)).skills(counted(writes("pay").approval(), runs))
 }
 
@@ -259,7 +259,7 @@ async fn a_person_who_is_there_can_edit_a_sub_agents_call() {
     assert_eq!(session.id.as_str(), "s");
     assert!(approval.to_string().ends_with("The call comes from child > grandchild."));
     responder.send(Verdict::Edit { arguments: json!({"cents": 5}) });
-    assert_eq!(turn.await.unwrap().unwrap().text, r#"{"cents":5}"#);
+    assert_eq!(turn.await.unwrap().unwrap().text.lines().next(), Some(r#"{"cents":5}"#));
 }
 
 #[tokio::test]
@@ -272,6 +272,7 @@ async fn a_question_waits_without_repeating_what_came_before_it() {
         .skills(counted(writes("work"), &runs));
     let session = above(helper).human(Later).build().unwrap().session();
     let asked = session.send("Go.").await.unwrap().waiting.remove(0);
+    assert_eq!(asked.open_question().unwrap().text, "Which day?");
     let reply = session.respond(asked.handle, Answer::text("Monday")).await.unwrap();
     assert_eq!((reply.answer().unwrap(), runs.count()), ("Monday", 1));
 }

@@ -157,11 +157,16 @@ impl Player {
     pub(super) fn reports(&self, call: Handle) -> Vec<Event> {
         let horizon = self.progress().horizon;
         let so_far = self.of_call(call).filter(|(index, _)| *index < horizon);
-        let events = so_far.map(|(_, event)| event);
-        events
-            .filter(|event| matches!(event, Event::Delegated { is_open: false, .. }))
-            .cloned()
-            .collect()
+        let mut reports = Vec::new();
+        for (_, event) in so_far {
+            let mut report = event.clone();
+            if let Event::Delegated { is_open, .. } = &mut report {
+                // A stub has no session that would have to be closed.
+                *is_open = false;
+                reports.push(report);
+            }
+        }
+        reports
     }
 
     /// Whether the turn was cancelled while this call was open, rather than left waiting.

@@ -160,11 +160,13 @@ impl Middleware for Substitute {
         let handle = call.handle();
         let skill = call.name().to_owned();
         let state = call.state().clone();
+        // The stub of a call that was interrupted never returns.
+        if call.skill().definition().is_sub_agent() && self.player.was_interrupted(handle) {
+            report(turn, self.player.reports(handle)).await?;
+        }
         let now = next.run(call).await;
         if self.player.progress().stubbed.contains(&handle) {
-            for report in self.player.reports(handle) {
-                replay::append(turn, report).await?;
-            }
+            report(turn, self.player.reports(handle)).await?;
         }
         let Some(recorded) = self.player.result(handle) else { return now };
         let progress = self.player.progress();
@@ -191,4 +193,12 @@ impl Middleware for Substitute {
         }
         recorded.result.clone()
     }
+}
+
+/// Logs what a stub's delegates had reported in the recording.
+async fn report(turn: &Turn, reports: Vec<Event>) -> Result<()> {
+    for report in reports {
+        replay::append(turn, report).await?;
+    }
+    Ok(())
 }

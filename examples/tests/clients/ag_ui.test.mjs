@@ -77,7 +77,7 @@ test("a sub-agent is suspended for its approval, and goes on with the edited cal
   await chat.reloaded();
   await chat.reply({ approved: true, editedArgs: { cents: 200 } });
   assert.deepEqual(chat.of("SUBAGENT_FINISHED").map(({ outcome }) => outcome?.type), ["suspended", undefined]);
-  assert.equal(chat.messages.at(-1).content, "Booked. The total is now 200 cents.");
+  assert.match(chat.messages.at(-1).content, /^Booked. The total is now 200 cents.\n.*changed the arguments/);
   await chat.reloaded();
 });
 
@@ -101,6 +101,18 @@ test("Stop on another worker cancels the run", async () => {
     assert.deepEqual(chat.events.at(-1).outcome, { type: "cancelled" });
     await (await chat.reloaded()).say(call("it_tasks_list"));
   }
+});
+
+test("a stopped turn that is resumed has its words once", async () => {
+  const chat = new Chat();
+  for (const [earlier, go] of [() => chat.say("!stall"), () => chat.runAgent()].entries()) {
+    const run = go();
+    await until(() => chat.of("TEXT_MESSAGE_CONTENT").length > earlier);
+    await request("POST", `/stop/${chat.threadId}`, USER);
+    await run;
+  }
+  assert.equal(chat.messages[1].content, "Let me think");
+  await chat.reloaded();
 });
 
 test("the last message with an upload is answered again in its place", async () => {

@@ -143,6 +143,34 @@ test("Stop on another worker ends the turn, and what was read stays", async () =
   }
 });
 
+test("a stopped turn that is resumed has its words once", async () => {
+  const chat = new Chat();
+  for (const go of [() => chat.sendMessage({ text: "!stall" }), () => chat.sendMessage()]) {
+    const turn = go();
+    await until(() => chat.lastMessage?.parts.some(({ state }) => state === "streaming"));
+    await request("POST", `/stop/${chat.id}`);
+    await turn;
+  }
+  assert.deepEqual(chat.outline[1], ["Let me think", "(stopped)"]);
+  await chat.reloaded();
+});
+
+test("a request that arrives twice is run once, and its chat is listed", async () => {
+  const message = { id: "m", role: "user", parts: [{ type: "text", text: delegate("Hello.") }] };
+  const body = JSON.stringify({ id: "!twice", trigger: "submit-message", messages: [message] });
+  for (const status of [200, 400]) {
+    const response = await fetch(`${WORKER}/ai-sdk`, {
+      method: "POST",
+      headers: { ...headers(), "content-type": "application/json" },
+      body,
+    });
+    await response.text();
+    assert.equal(response.status, status);
+  }
+  const listed = async (user) => (await request("GET", "/chats", user)).filter((id) => id.startsWith("!"));
+  assert.deepEqual([await listed("ada"), await listed("bo")], [["!twice"], []]);
+});
+
 test("the client's own stop leaves the turn running until Stop reaches it", async () => {
   const chat = new Chat();
   chat.sendMessage({ text: "!stall" });
@@ -173,6 +201,8 @@ test("uploads reach the model, and a link is refused", async () => {
   const csv = Buffer.from("\ufeffitem;cents\r\ntaxi;1200").toString("base64");
   await chat.sendMessage({ text: "And this?", files: [file("application/vnd.ms-excel", csv, "trip.csv")] });
   assert.match(chat.outline[3][0], /"trip.csv":\nitem;cents/);
+  const { messages } = await request("GET", `/ai-sdk/${chat.id}`);
+  assert.deepEqual(messages[2].parts[0], file("text/plain", btoa("item;cents\r\ntaxi;1200"), "trip.csv"));
   await chat.sendMessage({ text: "Or this?", files: [{ ...file("image/png", ""), url: `${WORKER}/memory` }] });
   assert.match(chat.error.message, /data:/);
 });

@@ -48,6 +48,7 @@ pub(super) fn from_1(event: &mut Value) {
                 *event = json!({"type": "permissions", "limit": limit});
             }
         }
+        Some("question_asked") => move_askers(fields),
         Some("aside") => mark_if_summary(fields),
         Some("request_failed") => {
             if let Some(Value::Object(aside)) = fields.get_mut("aside") {
@@ -91,6 +92,19 @@ fn move_images(fields: &mut Map<String, Value>, to: &str) {
         let block = |image| Value::from_iter([("image", image)]);
         fields.insert(to.into(), images.into_iter().map(block).collect());
     }
+}
+
+/// Each delegate that passed a question on added a line such as `(call #3)` to it.
+fn move_askers(question: &mut Map<String, Value>) {
+    let Some(Value::String(text)) = question.get_mut("text") else { return };
+    let mut askers = Vec::new();
+    while let Some((before, mark)) = text.rsplit_once("\n(call #")
+        && let Some(Ok(call)) = mark.strip_suffix(')').map(str::parse::<u64>)
+    {
+        askers.insert(0, call);
+        text.truncate(before.len());
+    }
+    question.insert("askers".into(), askers.into());
 }
 
 fn rename_edit(edit: &mut Map<String, Value>) {

@@ -108,7 +108,7 @@ impl View {
             Event::WindowLearned { model, tokens, guessed } => {
                 self.learned_windows.insert(model.clone(), (*tokens, *guessed));
             }
-            Event::CallStarted { call } => self.update_call(*call, |call| call.started = true),
+            Event::CallStarted { call, .. } => self.update_call(*call, |call| call.started = true),
             Event::QuestionAsked(question) => self.update_call(question.call, |call| {
                 call.questions.retain(|(_, answer)| answer.is_some());
                 call.questions.push((question.clone(), None));
@@ -119,8 +119,10 @@ impl View {
                 }
             }),
             Event::ApprovalAsked(approval) => self.ask_approval(approval, at),
-            Event::Delegated { call, name, usage, is_open } => {
-                self.hear_from(*call, name, Delegate { usage: usage.clone(), is_open: *is_open });
+            Event::Delegated { call, name, usage, is_open, has_acted } => {
+                let report =
+                    Delegate { usage: usage.clone(), is_open: *is_open, has_acted: *has_acted };
+                self.hear_from(*call, name, report);
             }
             Event::ApprovalAnswered { call, verdict } => {
                 self.update_call(*call, |call| call.verdict = Some(verdict.clone()));

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{TurnView, View};
+use super::{Delegate, TurnView, View};
 use crate::{
     error::{Error, Result},
     message::{Handle, UsageByModel},
@@ -19,6 +19,7 @@ pub(super) struct Errand {
     ended: Vec<Result<TurnView, Error>>,
     /// Whether the open turn is one of its own, and was not left by an earlier call.
     has_open_turn: bool,
+    has_acted: bool,
 }
 
 /// What has become of a turn that a call began when it last ran.
@@ -39,6 +40,10 @@ impl View {
         match &record.event {
             _ if errand.call.is_none() => {}
             Event::TurnStarted { .. } => errand.has_open_turn = true,
+            Event::CallStarted { is_sub_agent: false, .. }
+            | Event::Delegated { has_acted: true, .. } => {
+                errand.has_acted = true;
+            }
             Event::TurnResumed => {
                 if self.turn.is_none() {
                     errand.ended.pop_if(|last| last.is_err());
@@ -62,9 +67,12 @@ impl View {
         self.errand.call == Some(call)
     }
 
-    /// All that has been used for the parent's `call`.
-    pub(crate) fn usage_for(&self, call: Handle) -> UsageByModel {
-        if self.works_for(call) { self.errand.usage.clone() } else { UsageByModel::default() }
+    /// What the parent's `call` is to be told of the work for it.
+    pub(crate) fn report_for(&self, call: Handle, is_open: bool) -> Delegate {
+        if !self.works_for(call) {
+            return Delegate { is_open, ..Delegate::default() };
+        }
+        Delegate { usage: self.errand.usage.clone(), is_open, has_acted: self.errand.has_acted }
     }
 
     /// Turn number `index`, from 0, of those that the parent's `call` has begun here.

@@ -236,6 +236,11 @@ impl View {
         &self.usage
     }
 
+    /// Whether the last turn failed in the middle of some words.
+    pub(crate) fn broke_off(&self) -> bool {
+        self.failed.as_ref().is_some_and(|turn| turn.broke_off)
+    }
+
     /// What the last turn used, if it failed.
     pub(crate) fn failed_usage(&self) -> Option<Usage> {
         self.failed.as_ref().map(|turn| turn.usage)

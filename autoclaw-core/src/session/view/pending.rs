@@ -45,6 +45,7 @@ pub struct PendingCall {
 pub(crate) struct Delegate {
     pub(crate) usage: UsageByModel,
     pub(crate) is_open: bool,
+    pub(crate) has_acted: bool,
 }
 
 impl PendingCall {
@@ -66,6 +67,11 @@ impl PendingCall {
     /// The way by which it has come, if it is a sub-agent's call.
     pub fn via(&self) -> Option<&Via> {
         self.approval.as_ref()?.via.as_ref()
+    }
+
+    /// Whether any of its delegates has begun a call with effects.
+    pub(crate) fn has_a_delegate_acted(&self) -> bool {
+        self.delegates.values().any(|delegate| delegate.has_acted)
     }
 
     /// The approval that the call is waiting for.

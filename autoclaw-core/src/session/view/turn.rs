@@ -57,6 +57,8 @@ pub struct TurnView {
     /// The words of the replies that the provider has paused, which the next one goes on from.
     #[serde(default)]
     unfinished: String,
+    /// Whether its last request failed after some words had come.
+    pub(super) broke_off: bool,
     is_paused: bool,
     last_at: u64,
 }
@@ -147,7 +149,14 @@ impl TurnView {
             }
             Event::FellBack { .. } => self.fallbacks += 1,
             Event::TurnPaused => self.is_paused = true,
-            Event::TurnResumed => (self.fallbacks, self.is_paused) = (0, false),
+            Event::RequestFailed { aside: None, partial, .. } => {
+                self.broke_off = partial.as_ref().is_some_and(|it| !it.text.is_empty());
+            }
+            Event::TurnResumed => {
+                self.fallbacks = 0;
+                self.is_paused = false;
+                self.broke_off = false;
+            }
             _ => {}
         }
     }
@@ -155,6 +164,7 @@ impl TurnView {
     fn reply(&mut self, response: &Response) {
         self.steps += 1;
         self.was_disobeyed = false;
+        self.broke_off = false;
         self.citations.extend_from_slice(&response.citations);
         let calls = response.calls().next().is_some();
         let text = std::mem::take(&mut self.unfinished)

@@ -8,13 +8,22 @@ use super::{
     messages::{self, failed},
     output::Output,
 };
-use crate::{agent::Update, conversation::Disclosure, error::Code, message::Handle, web::Failure};
+use crate::{
+    agent::Update,
+    conversation::Disclosure,
+    error::Code,
+    human::Verdict,
+    message::{Handle, Input},
+    session::{Event, PendingCall},
+    web::Failure,
+};
 
 #[derive(Default)]
 pub(super) struct Lane {
     /// A sub-agent's id, with which all its other ids start.
     id: Option<String>,
-    turn: u64,
+    /// `None` until it has started.
+    turn: Option<u64>,
     step: u64,
     is_writing: bool,
     is_thinking: bool,
@@ -37,10 +46,20 @@ pub(super) enum End<'a> {
 impl Lane {
     pub(super) fn take(&mut self, update: &Update, disclosure: &Disclosure, out: &mut Output) {
         match update {
-            Update::Started { turn, steps, open } => {
-                self.turn = *turn;
+            Update::Started { turn, steps, open, broke_off } => {
+                self.turn = Some(*turn);
                 self.step = *steps;
-                self.skills = open.iter().map(|it| (it.handle, it.call.name.clone())).collect();
+                for call in open {
+                    self.go_on_with(call, out);
+                }
+                if *broke_off {
+                    self.take_back_reply(out);
+                }
+            }
+            Update::Logged(record) if self.turn.is_some() => {
+                if let Event::User(message) = &record.event {
+                    self.steer(message, out);
+                }
             }
             Update::Text(more) if !more.is_empty() => self.write(more, out),
             Update::Reasoning(more) if disclosure.reasoning && !more.is_empty() => {
@@ -106,7 +125,7 @@ impl Lane {
     }
 
     fn reply_id(&self, step: u64) -> String {
-        self.own_id(&messages::reply_id(self.turn, step))
+        self.own_id(&messages::reply_id(self.turn.unwrap_or_default(), step))
     }
 
     fn reasoning_id(&self) -> String {
@@ -119,6 +138,25 @@ impl Lane {
 
     fn is_disclosed(&self, call: Handle, disclosure: &Disclosure) -> bool {
         self.skills.get(&call).is_some_and(|skill| disclosure.shows(skill))
+    }
+
+    fn go_on_with(&mut self, open: &PendingCall, out: &mut Output) {
+        self.skills.insert(open.handle, open.call.name.clone());
+        if let (Some(Verdict::Edit { arguments }), None) = (&open.verdict, open.via()) {
+            self.complete_call(open.handle, &open.call.name, arguments, out);
+        }
+    }
+
+    fn steer(&mut self, message: &Input, out: &mut Output) {
+        self.close_words(out);
+        let mut ids = (0..).map(|index| messages::steering_id(&self.reply_id(self.step), index));
+        let id = ids.find(|id| !out.has(id));
+        self.send(out, json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "user"}));
+        self.send(
+            out,
+            json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": message.text()}),
+        );
+        self.send(out, json!({"type": "TEXT_MESSAGE_END", "messageId": id}));
     }
 
     fn write(&mut self, more: &str, out: &mut Output) {

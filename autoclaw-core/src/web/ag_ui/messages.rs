@@ -5,10 +5,12 @@ use serde_json::{Value, json};
 use crate::{
     conversation::{Call, Page, Status},
     error::Code,
-    message::{Blob, Block, Handle, Input, visible},
+    message::{Block, Handle, Input, visible},
     session::Outcome,
     web::{inquiry::Inquiry, intent::message_id},
 };
+
+const STEERING: &str = "-steering-";
 
 /// The messages with which a client starts after a reload.
 pub fn messages(page: &Page) -> Vec<Value> {
@@ -19,7 +21,7 @@ pub fn messages(page: &Page) -> Vec<Value> {
             let id = reply_id(turn.turn, number);
             let steering = step.steering.iter().enumerate();
             messages
-                .extend(steering.map(|(index, message)| user(&format!("{id}-s{index}"), message)));
+                .extend(steering.map(|(index, message)| user(&steering_id(&id, index), message)));
             if !step.reasoning.is_empty() {
                 messages.push(json!({"id": reasoning_id(&id), "role": "reasoning", "content": step.reasoning}));
             }
@@ -89,6 +91,16 @@ pub(super) fn reply_id(turn: u64, step: u64) -> String {
     format!("a{turn}-{step}")
 }
 
+/// The id of a message that steered the turn just before `reply`.
+pub(super) fn steering_id(reply: &str, index: usize) -> String {
+    format!("{reply}{STEERING}{index}")
+}
+
+/// Whether `message` is one with which the person began a turn, or wants to.
+pub(super) fn is_a_request(message: &Value) -> bool {
+    message["role"] == "user" && !message["id"].as_str().is_some_and(|id| id.contains(STEERING))
+}
+
 pub(super) fn reasoning_id(reply: &str) -> String {
     format!("{reply}-reasoning")
 }
@@ -123,24 +135,29 @@ fn result(call: &Call) -> Option<Value> {
 }
 
 fn user(id: &str, message: &Input) -> Value {
-    let file = |kind: &str, media_type: &str, blob: &Blob| match blob.base64() {
+    let file = |kind: &str, media_type: &str, base64: Option<String>| match base64 {
         Some(data) => {
             json!({"type": kind, "source": {"type": "data", "value": data, "mimeType": media_type}})
         }
         None => json!({"type": "text", "text": "[An attachment.]"}),
     };
-    let part = |block: &Block| match block {
-        Block::Text(text) => json!({"type": "text", "text": text}),
-        Block::Image(image) => file("image", image.media_type(), image.blob()),
-        Block::Document(document) => {
-            let mut part = file("document", document.media_type(), document.blob());
-            part["metadata"] = json!({"filename": document.name()});
-            part
-        }
+    let document = |name: &str, media_type: &str, base64: Option<String>| {
+        let mut part = file("document", media_type, base64);
+        part["metadata"] = json!({"filename": name});
+        part
     };
-    let content = match &message.content[..] {
-        [Block::Text(text)] => json!(text),
-        blocks => blocks.iter().map(part).collect(),
+    let part = |block: &Block| match block {
+        Block::Text(text) => match block.as_text_file() {
+            Some((name, data)) => document(&name, "text/plain", Some(data)),
+            None => json!({"type": "text", "text": text}),
+        },
+        Block::Image(image) => file("image", image.media_type(), image.blob().base64()),
+        Block::Document(it) => document(it.name(), it.media_type(), it.blob().base64()),
+    };
+    let mut parts: Vec<_> = message.content.iter().map(part).collect();
+    let content = match &mut parts[..] {
+        [only] if only["type"] == "text" => only["text"].take(),
+        _ => parts.into(),
     };
     json!({"id": id, "role": "user", "content": content})
 }

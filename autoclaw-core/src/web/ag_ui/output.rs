@@ -41,9 +41,16 @@ impl Output {
         }
     }
 
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.messages.iter().any(|message| message["id"] == id)
+    }
+
     fn keep(&mut self, event: &Value) {
         let text = |key: &str| event[key].as_str().unwrap_or_default();
         match text("type") {
+            "TEXT_MESSAGE_START" => {
+                self.message(event, "messageId", text("role"));
+            }
             "TEXT_MESSAGE_CONTENT" => {
                 append(
                     &mut self.message(event, "messageId", "assistant")["content"],

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Encoder;
+use super::{Encoder, messages::is_a_request};
 use crate::{
     agent::{Session, TurnBuilder},
     conversation::Disclosure,
@@ -79,7 +79,7 @@ impl Request {
     fn intent(&self) -> Result<Intent> {
         let resumes = self.resume.as_deref().unwrap_or_default();
         let mut latest_first = self.messages.iter().rev();
-        let Some(last) = latest_first.next().filter(|last| last["role"] == "user") else {
+        let Some(last) = latest_first.next().filter(|last| is_a_request(last)) else {
             return resumes.iter().map(Resume::reply).collect::<Result<_>>().map(Intent::Resume);
         };
         if resumes.iter().any(|resume| resume.status == Resolution::Resolved) {
@@ -95,8 +95,8 @@ impl Request {
         Ok(Intent::Say(Said {
             message: content.into(),
             id: id_of(last),
-            previous: latest_first.find(|message| message["role"] == "user").and_then(id_of),
-            is_again: false,
+            previous: latest_first.find(|message| is_a_request(message)).and_then(id_of),
+            is_again: None,
         }))
     }
 }

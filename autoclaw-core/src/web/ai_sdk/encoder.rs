@@ -2,7 +2,11 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Value, json};
 
-use super::{parts, sub_agent::SubAgent};
+use super::{
+    call_chunks::{approval_request, ending, id, input},
+    parts,
+    sub_agent::SubAgent,
+};
 use crate::{
     agent::{Reply, Update},
     conversation::{Disclosure, Status},
@@ -41,6 +45,9 @@ pub struct Encoder {
     calls: BTreeMap<Handle, Call>,
     /// What the client was asked before this stream, and has not replied to.
     asked_before: Vec<String>,
+    has_started: bool,
+    /// Messages that have steered the turn. They are sent between steps, where no restart takes them back.
+    steering: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -71,7 +78,14 @@ impl Encoder {
     /// The chunks for the turn's next update.
     pub fn encode(&mut self, update: &Result<Update>) -> Vec<Value> {
         match update {
-            Ok(Update::Started { turn, open, .. }) => self.start(*turn, open),
+            Ok(Update::Started { turn, open, broke_off, .. }) => {
+                self.start(*turn, open);
+                if *broke_off {
+                    // The client still has that step, with the words that had come.
+                    self.step = Some(Step::default());
+                    self.restart();
+                }
+            }
             Ok(Update::Text(more)) => self.write("text", more),
             Ok(Update::Reasoning(more)) if self.disclosure.reasoning => {
                 self.write("reasoning", more)
@@ -94,11 +108,13 @@ impl Encoder {
             Ok(Update::Delegate { call, update, .. }) if self.is_disclosed(*call) => {
                 self.show_sub_agent(*call, update);
             }
-            Ok(Update::Logged(record)) => {
-                if let Event::Result(result) = &record.event {
-                    self.end_call(result);
+            Ok(Update::Logged(record)) => match &record.event {
+                Event::Result(result) => self.end_call(result),
+                Event::User(message) if self.has_started => {
+                    self.steering.push(parts::steering(&format!("s{}", record.seq), message));
                 }
-            }
+                _ => {}
+            },
             Ok(Update::Done(reply)) => self.finish(reply),
             Ok(_) => {}
             Err(error) => self.fail(error.code()),
@@ -107,6 +123,7 @@ impl Encoder {
     }
 
     fn start(&mut self, turn: u64, open: &[PendingCall]) {
+        self.has_started = true;
         let metadata = parts::metadata(&Status::Running);
         self.chunks.push(
             json!({"type": "start", "messageId": parts::reply_id(turn), "messageMetadata": metadata}),
@@ -135,6 +152,7 @@ impl Encoder {
         }
         self.step.get_or_insert_with(|| {
             self.calls.clear();
+            self.chunks.append(&mut self.steering);
             self.chunks.push(json!({"type": "start-step"}));
             Step::default()
         })
@@ -224,6 +242,7 @@ impl Encoder {
         if self.step.take().is_some() {
             self.chunks.push(json!({"type": "finish-step"}));
         }
+        self.chunks.append(&mut self.steering);
         let reason = match reply.outcome {
             Outcome::Answered => "stop",
             Outcome::Refused => "content-filter",
@@ -294,6 +313,7 @@ impl Encoder {
         if self.step.as_ref().is_some_and(|step| !step.is_whole) {
             self.take_back(|_, _half_written| true);
         }
+        self.chunks.append(&mut self.steering);
         let metadata = parts::metadata(&Status::Failed(code.clone()));
         self.chunks.push(json!({"type": "message-metadata", "messageMetadata": metadata}));
         self.chunks.push(match code {
@@ -304,35 +324,6 @@ impl Encoder {
             }
         });
     }
-}
-
-fn id(call: Handle) -> String {
-    call.0.to_string()
-}
-
-fn input(id: &str, skill: &str, input: &Value) -> Value {
-    json!({"type": "tool-input-available", "toolCallId": id, "toolName": skill, "input": input})
-}
-
-fn ending(call: Handle, is_denied: bool, result: Result<Value, Code>) -> Value {
-    let id = id(call);
-    match result {
-        _ if is_denied => json!({"type": "tool-output-denied", "toolCallId": id}),
-        Ok(output) => json!({"type": "tool-output-available", "toolCallId": id, "output": output}),
-        Err(code) => json!({"type": "tool-output-error", "toolCallId": id, "errorText": code}),
-    }
-}
-
-/// The person has to see the very arguments that would run, so those are sent again.
-fn approval_request(approval: &Approval) -> [Value; 2] {
-    let call = id(approval.call);
-    let request = json!({
-        "type": "tool-approval-request",
-        "approvalId": Inquiry::Approval(approval).id(),
-        "toolCallId": call,
-        "reason": approval.reason,
-    });
-    [input(&call, &approval.skill, &approval.arguments), request]
 }
 
 impl fmt::Debug for Encoder {

@@ -1,5 +1,6 @@
 //! The Vercel AI SDK's UI message stream, which `useChat` speaks.
 
+mod call_chunks;
 mod encoder;
 mod parts;
 mod request;

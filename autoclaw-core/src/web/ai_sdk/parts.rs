@@ -58,6 +58,11 @@ pub(super) fn source(citation: &Citation) -> Option<Value> {
     Some(json!({"type": "source-url", "sourceId": url, "url": url, "title": title}))
 }
 
+/// It has the same form as a chunk and as a part.
+pub(super) fn steering(id: &str, message: &Input) -> Value {
+    json!({"type": "steering-message", "id": id, "parts": user_parts(message)})
+}
+
 /// What stands as the output of a sub-agent's call that was approved. Its result is the sub-agent's.
 pub(super) fn approved() -> Value {
     json!({"approved": true})
@@ -69,7 +74,14 @@ fn user_parts(message: &Input) -> Vec<Value> {
         None => json!({"type": "text", "text": "[An attachment.]"}),
     };
     let part = |block: &Block| match block {
-        Block::Text(text) => json!({"type": "text", "text": text}),
+        Block::Text(text) => match block.as_text_file() {
+            Some((name, data)) => {
+                let mut part = file("text/plain", Some(format!("data:text/plain;base64,{data}")));
+                part["filename"] = name.into();
+                part
+            }
+            None => json!({"type": "text", "text": text}),
+        },
         Block::Image(image) => file(image.media_type(), image.data_url()),
         Block::Document(document) => {
             let mut part = file(document.media_type(), document.data_url());
@@ -85,8 +97,11 @@ fn reply_parts(turn: &Exchange) -> Vec<Value> {
     let mut parts = Vec::new();
     for (number, step) in turn.steps.iter().enumerate() {
         for (index, message) in step.steering.iter().enumerate() {
-            let id = format!("s{}-{number}-{index}", turn.turn);
-            parts.push(json!({"type": "steering-message", "id": id, "parts": user_parts(message)}));
+            parts.push(steering(&format!("s{}-{number}-{index}", turn.turn), message));
+        }
+        // A step with nothing in it would hide the open approvals before it from the client.
+        if step.reasoning.is_empty() && step.text.is_empty() && step.calls.is_empty() {
+            continue;
         }
         parts.push(json!({"type": "step-start"}));
         for (kind, text) in [("reasoning", &step.reasoning), ("text", &step.text)] {

@@ -60,6 +60,14 @@ impl Request {
         EventStream::of(turn, Protocol::AiSdk, move |update| encoder.encode(update)).await
     }
 
+    /// A client that is set up to send less may not say.
+    fn is_again(&self) -> Option<bool> {
+        if self.message_id.is_some() {
+            return Some(true);
+        }
+        self.trigger.as_ref().map(|trigger| trigger == "regenerate-message")
+    }
+
     fn intent(&self) -> Result<Intent> {
         let mut latest_first = self.messages.iter().chain(&self.message).rev();
         let last = latest_first.next().ok_or_else(|| invalid("the request has no message"))?;
@@ -72,8 +80,7 @@ impl Request {
                 message: parts.iter().filter_map(block).collect::<Result<Content>>()?.into(),
                 id: id_of(last),
                 previous: latest_first.find(|message| message["role"] == "user").and_then(id_of),
-                is_again: self.trigger.as_deref() == Some("regenerate-message")
-                    || self.message_id.is_some(),
+                is_again: self.is_again(),
             })),
             _ => Err(invalid("the last message is neither the user's nor the assistant's")),
         }
