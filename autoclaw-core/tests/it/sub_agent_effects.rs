@@ -13,7 +13,7 @@ use autoclaw_testkit::{Scripted, golden};
 
 use crate::{
     fixtures::*,
-    sub_agents::{above, calling, counted, payer},
+    sub_agents::{above, calling, counted, payer, slow_once},
 };
 
 /// An agent that makes `calls`, of which `mail` counts in `mails` and `wait` never ends.
@@ -79,14 +79,9 @@ async fn a_skill_that_claims_less_than_its_delegate_does_is_not_believed() {
 async fn a_fork_in_the_middle_of_a_grandchilds_turn_goes_on_from_there() {
     let mails = Runs::default();
     let waits = Runs::default();
-    let counter = waits.clone();
-    let slow_once = skill(reads("wait"), move |_, _| {
-        let is_first = counter.add() == 1;
-        async move { if is_first { std::future::pending().await } else { Ok("Done.") } }
-    });
     let grandchild =
         Agent::builder(calling(&["mail", "wait"])).skills(counted(writes("mail"), &mails));
-    let agent = above(grandchild.skills(slow_once)).build().unwrap();
+    let agent = above(grandchild.skills(slow_once("wait", &waits))).build().unwrap();
     let _original = tokio::spawn(agent.open("s").send("Go.").into_future());
     waits.reach(1).await;
     let fork = agent.open("s").fork(None).await.unwrap();

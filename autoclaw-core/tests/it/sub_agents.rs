@@ -54,6 +54,15 @@ pub(crate) fn above(grandchild: AgentBuilder) -> AgentBuilder {
     Agent::builder(calling(&["child"])).skills(child)
 }
 
+/// A read-only skill whose first run never ends.
+pub(crate) fn slow_once(name: &str, runs: &Runs) -> DynSkill {
+    let runs = runs.clone();
+    skill(reads(name), move |_, _| {
+        let is_first = runs.add() == 1;
+        async move { if is_first { std::future::pending().await } else { Ok("Done.") } }
+    })
+}
+
 pub(crate) fn counted(rules: autoclaw_core::skill::Definition, runs: &Runs) -> DynSkill {
     let runs = runs.clone();
     skill(rules, move |_, _| std::future::ready(Ok(format!("run {}", runs.add()))))
@@ -373,13 +382,10 @@ async fn a_golden_with_sub_agents_and_their_approvals_replays_without_their_mode
 async fn a_dropped_turn_can_be_resumed_at_once_inside_its_grandchild() {
     for _ in 0..20 {
         let runs = Runs::default();
-        let counter = runs.clone();
-        let slow_once = skill(reads("work"), move |_, _| {
-            let is_first = counter.add() == 1;
-            async move { if is_first { std::future::pending().await } else { Ok("Done.") } }
-        });
-        let session =
-            above(Agent::builder(calling(&["work"])).skills(slow_once)).build().unwrap().session();
+        let session = above(Agent::builder(calling(&["work"])).skills(slow_once("work", &runs)))
+            .build()
+            .unwrap()
+            .session();
         tokio::select! {
             _ = session.send("Go.").into_future() => panic!("it hangs"),
             () = runs.reach(1) => {}

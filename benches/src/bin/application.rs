@@ -17,7 +17,7 @@ use autoclaw_core::{
     Agent, Error, Result, Update, json,
     memory::Memory,
     message::{Message, Part, ToolCall, ToolResult},
-    session::{SessionId, Store, open_store},
+    session::{SessionId, Store},
     web::{ag_ui, ai_sdk},
 };
 use autoclaw_testkit::Scripted;
@@ -103,12 +103,7 @@ async fn main() -> Result<()> {
     }
 
     let folder = tempfile::TempDir::new()?;
-    let sqlite = Some(folder.path().join("bench.db").display().to_string());
-    for (name, location) in
-        [("SQLite", sqlite), ("PostgreSQL", std::env::var("AUTOCLAW_TEST_POSTGRES").ok())]
-    {
-        let Some(location) = location else { continue };
-        let store = open_store(&location).await?;
+    for (name, store) in autoclaw_benches::stores(folder.path()).await? {
         println!("{name}");
         for size in [1000, 100_000] {
             search(&agent(&store)?, &texts, size).await?;

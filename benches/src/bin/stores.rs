@@ -9,7 +9,7 @@ use autoclaw_core::{
     Agent, Result, json,
     message::Input,
     policy::Budget,
-    session::{Event, Record, SessionId, SessionKey, Store, open_store},
+    session::{Event, Record, SessionId, SessionKey, Store},
     skill::{Definition, DynSkill},
 };
 use autoclaw_testkit::Scripted;
@@ -56,12 +56,7 @@ async fn resume(store: Arc<dyn Store>) -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let folder = tempfile::TempDir::new()?;
-    let sqlite = Some(folder.path().join("bench.db").display().to_string());
-    for (name, location) in
-        [("SQLite", sqlite), ("PostgreSQL", std::env::var("AUTOCLAW_TEST_POSTGRES").ok())]
-    {
-        let Some(location) = location else { continue };
-        let store = open_store(&location).await?;
+    for (name, store) in autoclaw_benches::stores(folder.path()).await? {
         println!("{name}");
         append(&*store, 100).await?;
         append(&*store, 100_000).await?;
