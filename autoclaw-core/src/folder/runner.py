@@ -198,7 +198,8 @@ def call(arguments: dict[str, Any], supplied: list[str]) -> bytes:
         return encode(failure(error, code))
     import inspect
 
-    wanted = [name for name in supplied if name in inspect.signature(execute).parameters]
+    parameters = inspect.signature(execute).parameters
+    wanted = [name for name in supplied if name in parameters]
     if "tenant_state" in wanted and "AUTOCLAW_TENANT_STATE" not in os.environ:
         message = "skill.yaml has to list the keys to read, as `tenant_state: [KEY]`"
         return encode({"error": {"code": "ERROR_CONFIG", "message": message}})
