@@ -1,7 +1,7 @@
 //! An SDK for LLM agents: typed skills, a replayable event log, and compaction that keeps the
 //! server's cache warm.
 //!
-//! Start with [`Agent`] and the guide in [`skill`]. The other modules have guides of their own.
+//! Start with [`Agent`] and the guide in [`mod@skill`]. The other modules have guides of their own.
 //!
 #![cfg_attr(doc, doc = include_str!("../docs/agents.md"))]
 

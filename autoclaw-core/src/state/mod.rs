@@ -18,7 +18,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
-pub(crate) use id::{DELEGATED, check_name};
+pub(crate) use id::DELEGATED;
+pub(crate) use id::check_name;
 pub use id::{SessionId, SessionKey, Tenant};
 pub use patch::{Patch, Patches};
 pub use permissions::Permissions;
