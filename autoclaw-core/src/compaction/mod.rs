@@ -145,7 +145,7 @@ impl Middleware for Compaction {
         folds.add::<Outage>();
         folds.add::<InUse>();
         folds.add::<Pace>();
-        folds.add::<crate::policy::Told>();
+        folds.add::<crate::session::InstructionNotes>();
     }
 
     async fn around_call(

@@ -3,8 +3,7 @@
 use super::engine::Engine;
 use crate::{
     error::Result,
-    policy::Told,
-    session::{Compacted, Edit, Method},
+    session::{Compacted, Edit, InstructionNotes, Method},
 };
 
 /// They go several at a time, since each change costs the cache from there on.
@@ -23,7 +22,7 @@ impl Engine<'_> {
         if view.turn().is_none_or(|so_far| so_far.steps > 0) {
             return Ok(None);
         }
-        let mut places = self.turn.fold::<Told>()?.places(&view);
+        let mut places = self.turn.fold::<InstructionNotes>()?.places(&view);
         let _in_force = places.pop();
         if places.len() < AT_ONCE {
             return Ok(None);

@@ -24,7 +24,7 @@ pub(crate) use attachments::AttachmentLimits;
 pub use budget::Budget;
 pub use deferral::{Deferral, SUGGESTIONS};
 pub(crate) use fallback::Fallback;
-pub(crate) use instructions::{Instructions, Told};
+pub(crate) use instructions::Instructions;
 pub use quota::Quota;
 pub(crate) use repair::Repair;
 pub use repeat::RepeatGuard;
