@@ -33,6 +33,7 @@ pub mod mcp;
 pub mod memory;
 pub mod message;
 mod net;
+mod opaque;
 pub mod policy;
 pub mod provider;
 #[doc(hidden)]

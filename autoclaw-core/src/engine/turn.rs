@@ -11,6 +11,7 @@ use crate::{
     hook::Middleware,
     human::Human,
     message::Handle,
+    opaque::Opaque,
     search::Ranker,
     session::{Fold, Journal, Log, PendingCall, Record, Store, View},
     skill::{Schema, Skills, read_context},
@@ -31,7 +32,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Turn {
-    pub(super) running: Arc<Running>,
+    pub(super) running: Opaque<Running>,
 }
 
 pub(super) struct Running {
@@ -67,7 +68,7 @@ impl Turn {
             Journal::open(log, agent.clock.clone(), own.for_call, Box::new(listener)).await?;
         let offer = Mutex::new(Offer::new(&agent));
         let running = Running { journal, agent, own, attempt: Mutex::default(), offer };
-        Ok(Self { running: Arc::new(running) })
+        Ok(Self { running: Opaque::new(running) })
     }
 
     /// The tenant and the session.

@@ -9,6 +9,7 @@ use super::Credentials;
 use crate::{
     error::{Error, Result},
     message::Price,
+    opaque::Opaque,
     state::{ExposeSecret, SecretString},
 };
 
@@ -41,7 +42,7 @@ pub(super) struct Options {
     pub(super) price: Option<Price>,
     /// Whether a hosted service is asked about the model.
     pub(super) asks_server: bool,
-    pub(super) client: Option<reqwest::Client>,
+    pub(super) client: Option<Opaque<reqwest::Client>>,
     /// The hosts that are allowed besides loopback, if only those are.
     pub(super) local_only: Option<Vec<String>>,
     pub(super) stream: bool,

@@ -62,7 +62,7 @@ impl Connection {
         let endpoint = Endpoint::resolve(&vendor, &options)?;
         let binding = Binding::new(&vendor, &name, &endpoint, &options, known.profile())?;
         let client = match &options.client {
-            Some(client) => client.clone(),
+            Some(client) => Client::clone(client),
             None => {
                 let timeout = options.connect_timeout;
                 let direct = options.local_only.is_some();

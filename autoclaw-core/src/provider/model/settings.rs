@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Inner, Model};
 use crate::{
     message::{ToolMode, json},
+    opaque::Opaque,
     provider::{
         Credentials, Thinking,
         options::{Key, Options},
@@ -99,7 +100,7 @@ impl Model {
     /// ours.
     #[must_use]
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        self.with_options(|options| options.client = Some(client))
+        self.with_options(|options| options.client = Some(Opaque::new(client)))
     }
 
     /// Whether replies are streamed. They are by default.
