@@ -6,6 +6,7 @@ use autoclaw_core::{
     hook::{Middleware, ModelCall, NextRequest, Turn},
     json,
     message::{Message, Response, ToolMode},
+    policy::Budget,
     prelude::*,
     provider::Request,
     session::{Event, View},
@@ -261,7 +262,9 @@ async fn on_ollama_a_skill_is_called_and_long_history_is_compacted_not_cut() {
     assert_eq!((served.window, served.tool_mode), (Some(8192), ToolMode::Action));
 
     let model = smol("ollama", &url).context_window(1024);
-    let session = weather_agent(model.clone(), "Rain").build().unwrap().session();
+    // Left to itself, this model repeats its call for minutes.
+    let agent = weather_agent(model.clone(), "Rain").budget(Budget::unlimited().steps(1));
+    let session = agent.build().unwrap().session();
     session.send("Get the weather in Paris.").await.unwrap();
     for city in ["Rome", "Lima"] {
         let story = "It is a long story. ".repeat(60);
